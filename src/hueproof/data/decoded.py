@@ -1,0 +1,51 @@
+"""Pictures decoded once, for many epochs."""
+
+import tempfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hueproof.data.pictures import Pictures
+from hueproof.framing import Framing
+from hueproof.progress import task
+
+MOST_IN_MEMORY = 2 << 30  # bytes
+
+
+class Decoded:
+    """Framed pictures as bytes. A set too large for memory streams from a nameless file in `folder`.
+
+    Every picture is read here, so a broken one is named before any training.
+    """
+
+    def __init__(self, pictures: Pictures, framing: Framing, folder: Path | None = None, title: str = "pictures", draft: bool = False) -> None:
+        self.pictures, self._shape = pictures, (*framing.size, 3)
+        in_memory = len(pictures) * np.prod(self._shape) <= MOST_IN_MEMORY
+        self._array = np.empty((len(pictures) if in_memory else 0, *self._shape), np.uint8)
+        self._file = None if in_memory else tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        done = self.checksum = 0
+        with task(f"Decoding {title}", len(pictures)) as advance:
+            for batch in map(np.ascontiguousarray, pictures.batches(framing, 64, draft)):
+                if self._file:
+                    self._file.write(batch.data)
+                else:
+                    self._array[done : done + len(batch)] = batch
+                self.checksum = zlib.crc32(batch.data, self.checksum)
+                done += len(batch)
+                advance(len(batch))
+
+    def __len__(self) -> int:
+        return len(self.pictures)
+
+    def __getitem__(self, positions: np.ndarray) -> Tensor:
+        """Bytes (B, H, W, 3)."""
+        if self._file is None:
+            return torch.from_numpy(self._array[positions])
+        batch = np.empty((len(positions), *self._shape), np.uint8)
+        for picture, position in zip(batch, positions, strict=True):
+            self._file.seek(int(position) * picture.size)
+            self._file.readinto(picture.data)
+        return torch.from_numpy(batch)

@@ -1,0 +1,43 @@
+"""The idx files of MNIST and Fashion-MNIST."""
+
+import gzip
+import math
+import re
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hueproof.data.pictures import Pictures
+from hueproof.data.sources import InMemory
+from hueproof.errors import InputError
+
+_IMAGES = re.compile(r"(train|t10k|test)-images[-.]idx3-ubyte(\.gz)?")
+
+
+def is_idx(path: Path) -> bool:
+    return _IMAGES.fullmatch(path.name) is not None and path.is_file()
+
+
+def _read_array(path: Path, dimensions: int) -> np.ndarray:
+    try:
+        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+    start = 4 + 4 * dimensions
+    shape = [int.from_bytes(content[at : at + 4]) for at in range(4, start, 4)]
+    if content[:4] != bytes([0, 0, 8, dimensions]) or len(content) != start + math.prod(shape):
+        raise InputError(f"{path} is not a whole idx file of bytes in {dimensions} dimensions")
+    return np.frombuffer(content, np.uint8, offset=start).reshape(shape)
+
+
+def read_idx(paths: Sequence[Path]) -> dict[str, Pictures]:
+    """The splits of the given image files, each with the label file beside it."""
+    splits = {}
+    for path in paths:
+        labels = _read_array(path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1")), 1)
+        grey = _read_array(path, 3)
+        source = InMemory(np.broadcast_to(grey[..., None], (*grey.shape, 3)), f"{path}, picture")
+        splits["train" if path.name.startswith("train") else "test"] = Pictures.numbered(source, labels)
+    return splits

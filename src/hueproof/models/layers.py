@@ -1,0 +1,90 @@
+"""The layers that architectures are written with, so that each is written once for every symmetry."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from torch import nn
+
+from hueproof.color import ColorGroup
+from hueproof.errors import InputError
+from hueproof.nn import (
+    ConvNorm,
+    GroupBatchNorm,
+    GroupConv2d,
+    GroupInstanceNorm,
+    GroupLayerNorm,
+    GroupPool,
+    LiftConv2d,
+    Standardize,
+)
+
+Norm = Literal["batch", "layer", "instance", "none"]
+
+NORMS = {"batch": GroupBatchNorm, "layer": GroupLayerNorm, "instance": GroupInstanceNorm, "none": nn.Identity}
+# The mean and deviation of each colour space. Equal over the channels that a rotation mixes, they suit every lift.
+_NORMALISATION = {
+    "rgb": ((0.45, 0.45, 0.45), (0.25, 0.25, 0.25)),
+    "lab": ((50.0, 0.0, 0.0), (25.0, 25.0, 25.0)),
+    "hsv": ((0.0, 0.0, 0.0), (1.0, 1.0, 1.0)),
+}
+
+
+@dataclass
+class Layers:
+    """Makes plain layers, or equivariant ones while `group` is set.
+
+    An architecture calls `end_stage` after each of its stages. Once `equivariant_stages` have ended, the group is
+    pooled away and the layers are plain.
+    """
+
+    group: ColorGroup | None = None
+    separable: bool = True
+    norm_kind: Norm = "batch"
+    equivariant_stages: int | None = None
+    group_pool: Literal["max", "mean"] = "max"
+    normalisation: tuple[Sequence[float], Sequence[float]] | None = None
+    ended_stages: int = field(default=0, init=False)
+
+    def first(self, outputs: int, size: int, stride: int = 1, padding: int | None = None, bias: bool = False) -> nn.Module:
+        """The convolution that reads sRGB pictures."""
+        padding = size // 2 if padding is None else padding
+        mean, std = self.normalisation or _NORMALISATION[self.group.space if self.group else "rgb"]
+        if self.group is None:
+            return nn.Sequential(Standardize(mean, std), nn.Conv2d(3, outputs, size, stride, padding, bias=bias))
+        return LiftConv2d(self.group, 3, outputs, size, stride, padding, bias=bias, mean=mean, std=std)
+
+    def conv(
+        self, inputs: int, outputs: int, size: int, stride: int = 1, padding: int | None = None, groups: int = 1, bias: bool = False
+    ) -> nn.Module:
+        arguments = inputs, outputs, size, stride, size // 2 if padding is None else padding, 1, groups, bias
+        if self.group is None:
+            return nn.Conv2d(*arguments)
+        return GroupConv2d(self.group, *arguments, separable=self.separable)
+
+    def norm(self, channels: int) -> nn.Module:
+        return NORMS[self.norm_kind](channels)
+
+    def normed(self, conv: nn.Module, channels: int, relu: bool = True) -> ConvNorm:
+        return ConvNorm(conv, self.norm(channels), relu)
+
+    def unit(self, inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1, relu: bool = True) -> ConvNorm:
+        """A padded convolution, a norm and ReLU."""
+        return self.normed(self.conv(inputs, outputs, size, stride, groups=groups), outputs, relu)
+
+    def end_stage(self, *modules: nn.Module, last: bool = False) -> nn.Sequential:
+        self.ended_stages += 1
+        if last and (self.equivariant_stages or 0) > self.ended_stages:
+            raise InputError(f"stages is {self.equivariant_stages}, but this architecture has {self.ended_stages}")
+        if self.ended_stages == self.equivariant_stages and not last:
+            self.group = None
+            return nn.Sequential(*modules, GroupPool(self.group_pool))
+        return nn.Sequential(*modules)
+
+
+@dataclass(frozen=True)
+class Body:
+    """An architecture without its head: sRGB pictures in, `channels` feature maps out."""
+
+    layers: nn.Sequential
+    channels: int

@@ -1,0 +1,16 @@
+"""Colour-equivariant layers. Group features are plain tensors shaped (B, C, G, H, W), with any strides."""
+
+from hueproof.nn.canonical import Canonical, Standardize
+from hueproof.nn.check import equivariance_error, invariance_error
+from hueproof.nn.conv import GroupConv2d
+from hueproof.nn.heads import PermutingLinear
+from hueproof.nn.lift import LiftConv2d
+from hueproof.nn.norm import ConvNorm, GroupBatchNorm, GroupInstanceNorm, GroupLayerNorm
+from hueproof.nn.plain import to_plain
+from hueproof.nn.pool import GroupAdaptiveAvgPool2d, GroupAvgPool2d, GroupDropout, GroupMaxPool2d, GroupPool
+
+__all__ = [
+    "Canonical", "ConvNorm", "GroupAdaptiveAvgPool2d", "GroupAvgPool2d", "GroupBatchNorm", "GroupConv2d", "GroupDropout", "GroupInstanceNorm",
+    "GroupLayerNorm", "GroupMaxPool2d", "GroupPool", "LiftConv2d", "PermutingLinear", "Standardize",
+    "equivariance_error", "invariance_error", "to_plain",
+]

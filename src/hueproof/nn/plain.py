@@ -1,0 +1,73 @@
+"""Exporting equivariant layers as ordinary `Conv2d` and `Linear` layers."""
+
+import copy
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from hueproof.color import ColorGroup
+from hueproof.nn.base import GroupConvBase
+from hueproof.nn.conv import GroupConv2d
+from hueproof.nn.heads import PermutingLinear
+from hueproof.nn.lift import LiftConv2d, read_views
+
+
+class _Views(nn.Module):
+    """The shifted, normalised pictures that a lift reads, side by side along the channels. It has no weights."""
+
+    def __init__(self, group: ColorGroup, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        self.group, self.mean, self.std = group, mean, std
+
+    def forward(self, images: Tensor) -> Tensor:
+        mean, std = (images.new_tensor(values).view(3, 1, 1) for values in (self.mean, self.std))
+        return read_views(self.group, images, mean, std).transpose(0, 1).flatten(1, 2)
+
+
+class _GroupFirst(nn.Module):
+    def forward(self, features: Tensor) -> Tensor:
+        return features.transpose(1, 2)
+
+
+def _conv(layer: GroupConvBase, filters: Tensor, bias: Tensor | None, groups: int) -> nn.Conv2d:
+    geometry = layer.kernel_size, layer.stride, layer.padding, layer.dilation
+    conv = nn.Conv2d(filters.shape[1] * groups, len(filters), *geometry, groups, False, layer.padding_mode, "meta")
+    conv.weight = nn.Parameter(filters.contiguous())
+    conv.bias = None if bias is None else nn.Parameter(bias)
+    return conv
+
+
+def _plain_layer(layer: nn.Module) -> nn.Module | None:
+    if isinstance(layer, PermutingLinear):
+        weight, bias = layer.dense_weights()
+        linear = nn.Linear(weight.shape[1], len(weight), device="meta")
+        linear.weight, linear.bias = nn.Parameter(weight), nn.Parameter(bias)
+        return nn.Sequential(nn.Flatten(), linear)
+    if not isinstance(layer, GroupConv2d | LiftConv2d):
+        return None
+    order, channels = layer.group.order, layer.out_channels
+    read = nn.Flatten(1, 2) if isinstance(layer, GroupConv2d) else _Views(layer.group, layer.mean, layer.std)
+    if isinstance(layer, LiftConv2d) and layer.group.lift == "image":
+        bias = None if layer.bias is None else layer.bias.repeat(order)
+        conv = _conv(layer, layer.weight.repeat(order, 1, 1, 1), bias, layer.groups * order)
+        return nn.Sequential(read, conv, nn.Unflatten(1, (order, channels)), _GroupFirst())
+    bias = None if layer.bias is None else layer.bias.repeat_interleave(order)
+    return nn.Sequential(read, _conv(layer, layer.dense_filters(), bias, layer.groups), nn.Unflatten(1, (channels, order)))
+
+
+@torch.no_grad()
+def to_plain(module: nn.Module) -> nn.Module:
+    """A copy in which every equivariant layer is an equal `Conv2d` or `Linear`, between reshapes.
+
+    It is for tools that know only the standard layers. Training it would lose the symmetry.
+    """
+
+    def convert(part: nn.Module) -> nn.Module:
+        if (plain := _plain_layer(part)) is not None:
+            return plain.train(part.training)
+        for name, child in part.named_children():
+            setattr(part, name, convert(child))
+        return part
+
+    return convert(copy.deepcopy(module))

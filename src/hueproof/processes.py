@@ -1,0 +1,68 @@
+"""The device, and sharing work among the processes that `accelerate launch` or `torchrun` starts."""
+
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed
+from torch.distributed.nn.functional import all_reduce
+
+from hueproof.errors import InputError
+
+T = TypeVar("T")
+
+
+def start() -> torch.device:
+    """Join the other processes, if there are any, and return this one's device."""
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    from accelerate import PartialState
+
+    return torch.device(PartialState(cpu=not torch.accelerator.is_available()).device)
+
+
+def count() -> int:
+    return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
+def rank() -> int:
+    return distributed.get_rank() if distributed.is_initialized() else 0
+
+
+def my_part(total: int) -> slice:
+    """This process's share of `total` things. The shares are in order, and do not overlap."""
+    return slice(total * rank() // count(), total * (rank() + 1) // count())
+
+
+def gather(value: T) -> list[T]:
+    """Every process's value, in order."""
+    if count() == 1:
+        return [value]
+    values: list[Any] = [None] * count()
+    distributed.all_gather_object(values, value)
+    return values
+
+
+def join_rows(rows: Tensor, total: int) -> Tensor:
+    """All processes' shares of `total` rows as one tensor. Gradients flow back to the process that made each row."""
+    if count() == 1:
+        return rows
+    mine = my_part(total)
+    return all_reduce(torch.cat([rows.new_zeros(mine.start, *rows.shape[1:]), rows, rows.new_zeros(total - mine.stop, *rows.shape[1:])]))
+
+
+def on_main(work: Callable[[], T]) -> T:
+    """Do `work` in the first process only. All get its result, or its error, so that none is left waiting."""
+    if count() == 1:
+        return work()
+    outcome: list[Any] = [None]
+    if rank() == 0:
+        try:
+            outcome[0] = work()
+        except (InputError, OSError) as error:
+            outcome[0] = error
+    distributed.broadcast_object_list(outcome)
+    if isinstance(outcome[0], Exception):
+        raise outcome[0]
+    return outcome[0]

@@ -1,0 +1,93 @@
+"""What the training loop minimises. An objective turns a batch into this process's mean loss."""
+
+import copy
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from hueproof import processes
+from hueproof.models import Network
+from hueproof.nn import GroupBatchNorm
+from hueproof.training.losses import info_nce, negative_cosine, nt_xent
+from hueproof.training.views import Batch, Views
+
+
+class Objective(nn.Module):
+    """Its state dict holds all that a resumed run needs besides the optimiser's state."""
+
+    def __init__(self, network: Network, views: Views) -> None:
+        super().__init__()
+        self.network, self.views = network, views
+
+    def forward(self, batch: Batch) -> Tensor:
+        raise NotImplementedError
+
+
+class Supervised(Objective):
+    def __init__(self, network: Network, views: Views, label_smoothing: float = 0.0) -> None:
+        super().__init__(network, views)
+        self.label_smoothing = label_smoothing
+
+    def forward(self, batch: Batch) -> Tensor:
+        assert batch.labels is not None
+        return F.cross_entropy(self.network(self.views(batch)), batch.labels, label_smoothing=self.label_smoothing)
+
+
+def _normed_linear(inputs: int, outputs: int) -> nn.Module:
+    # Our own norm, because it can share its statistics among CPU processes too.
+    norm = nn.Unflatten(1, (outputs, 1, 1)), GroupBatchNorm(outputs), nn.Flatten()
+    return nn.Sequential(nn.Linear(inputs, outputs, bias=False), *norm)
+
+
+def projection_head(inputs: int, hidden: int, outputs: int) -> nn.Module:
+    return nn.Sequential(_normed_linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
+
+
+class SimCLR(Objective):
+    """Chen et al. (2020). The negatives are the other pictures of the batch, from all processes."""
+
+    def __init__(self, network: Network, views: Views, temperature: float = 0.2) -> None:
+        super().__init__(network, views)
+        self.projector, self.temperature = projection_head(network.num_features, 512, 128), temperature
+
+    def forward(self, batch: Batch) -> Tensor:
+        projected = self.projector(self.network.embed(torch.cat([self.views(batch), self.views(batch)])))
+        pairs = processes.join_rows(torch.stack(projected.float().chunk(2), 1), batch.total)
+        return nt_xent(pairs[:, 0], pairs[:, 1], self.temperature, processes.my_part(batch.total))
+
+
+class MoCo(Objective):
+    """MoCo v2 (Chen et al., 2020). Keys come from a slow copy of the network, and earlier keys are the negatives."""
+
+    queue: Tensor
+
+    def __init__(self, network: Network, views: Views, negatives: int = 4096, momentum: float = 0.99) -> None:
+        super().__init__(network, views)
+        self.projector, self.momentum = projection_head(network.num_features, 512, 128), momentum
+        self.slow = copy.deepcopy(nn.Sequential(network, self.projector)).requires_grad_(False)
+        self.register_buffer("queue", F.normalize(torch.randn(negatives, 128), dim=1))
+
+    def forward(self, batch: Batch) -> Tensor:
+        queries = self.projector(self.network.embed(self.views(batch)))
+        with torch.no_grad():
+            fast = *self.network.parameters(), *self.projector.parameters()
+            for slow, leading in zip(self.slow.parameters(), fast, strict=True):
+                slow.lerp_(leading, 1 - self.momentum)
+            keys = F.normalize(self.slow(self.views(batch)).float(), dim=1)
+            negatives = self.queue
+            self.queue = torch.cat([processes.join_rows(keys, batch.total), negatives])[: len(negatives)]
+        return info_nce(queries.float(), keys, negatives)
+
+
+class SimSiam(Objective):
+    """Chen and He (2021). Each view predicts the other's projection, and there are no negatives."""
+
+    def __init__(self, network: Network, views: Views) -> None:
+        super().__init__(network, views)
+        self.projector = nn.Sequential(_normed_linear(network.num_features, 1024), nn.ReLU(), _normed_linear(1024, 1024))
+        self.predictor = projection_head(1024, 256, 1024)
+
+    def forward(self, batch: Batch) -> Tensor:
+        projected = self.projector(self.network.embed(torch.cat([self.views(batch), self.views(batch)])))
+        return negative_cosine(self.predictor(projected).float(), projected.float().roll(len(batch.pixels), 0))

@@ -1,0 +1,47 @@
+"""Optimisers, learning rates and batch sizes over a run."""
+
+import math
+
+import torch
+from torch import nn
+
+from hueproof.settings import Settings
+
+# The peak learning rate and the weight decay.
+_DEFAULTS = {"adamw": (0.002, 0.05), "adam": (0.002, 1e-5), "sgd": (0.1, 5e-4)}
+
+
+def default_rates(optimizer: str, pretrained: bool) -> tuple[float, float]:
+    rate, decay = _DEFAULTS[optimizer]
+    return rate / 10 if pretrained else rate, decay
+
+
+def make_optimizer(module: nn.Module, settings: Settings) -> torch.optim.Optimizer:
+    """Norms and biases are not decayed."""
+    trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
+    groups = [
+        {"params": [parameter for parameter in trained if parameter.ndim > 1], "weight_decay": settings.weight_decay},
+        {"params": [parameter for parameter in trained if parameter.ndim <= 1], "weight_decay": 0.0},
+    ]
+    if settings.optimizer == "sgd":
+        return torch.optim.SGD(groups, momentum=0.9, nesterov=True, fused=True)
+    return (torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam)(groups, fused=True)
+
+
+def rate_factor(schedule: str, progress: float) -> float:
+    """The learning rate as a share of its peak, for progress from 0 to 1."""
+    if schedule == "constant":
+        return 1.0
+    if schedule == "step":
+        return 0.1 ** ((progress >= 0.5) + (progress >= 0.75))
+    rise = 0.3 if schedule == "one-cycle" else 0.05
+    if progress < rise:
+        return 0.04 + 0.96 * (1 - math.cos(math.pi * progress / rise)) / 2
+    return (1 + math.cos(math.pi * (progress - rise) / (1 - rise))) / 2
+
+
+def steps_in_epoch(settings: Settings, epoch: int, pictures: int, smallest: int) -> int:
+    """Batches are of equal size to within one picture, so that none is a tiny remainder, and hold at least `smallest`."""
+    growth = (settings.final_batch_size or settings.batch_size) / settings.batch_size
+    size = round(settings.batch_size * growth ** (epoch / max(1, settings.epochs - 1)))
+    return max(1, min(math.ceil(pictures / size), pictures // smallest))
