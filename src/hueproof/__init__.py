@@ -1,0 +1,49 @@
+"""See how much a vision model leans on colour, and make models that keep working when colour shifts."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hueproof import color, data, models, nn
+    from hueproof.api.auditing import audit
+    from hueproof.api.hardening import harden
+    from hueproof.api.prediction import predict
+    from hueproof.api.training import compare, pretrain, train
+    from hueproof.data import load_data, read_image
+    from hueproof.errors import InputError
+    from hueproof.models import create_model, list_models, load, save
+    from hueproof.models.export import export
+    from hueproof.recipes.demo import demo
+    from hueproof.settings import Settings
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError", "Settings", "audit", "color", "compare", "create_model", "data", "demo", "export", "harden",
+    "list_models", "load", "load_data", "models", "nn", "predict", "pretrain", "read_image", "save", "train",
+]
+
+# Names are imported on first use, so that `hueproof --help` does not wait for PyTorch.
+_HOMES = {
+    "api.auditing": ("audit",),
+    "api.hardening": ("harden",),
+    "api.prediction": ("predict",),
+    "api.training": ("compare", "pretrain", "train"),
+    "data": ("load_data", "read_image"),
+    "errors": ("InputError",),
+    "models": ("create_model", "list_models", "load", "save"),
+    "models.export": ("export",),
+    "recipes.demo": ("demo",),
+    "settings": ("Settings",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'hueproof' has no attribute {name!r}")
+    home = next((module for module, names in _HOMES.items() if name in names), None)
+    module = importlib.import_module(f"hueproof.{home or name}")
+    return module if home is None else getattr(module, name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -67,13 +67,17 @@ class Framing:
 
     def tensor(self, images: Tensor) -> Tensor:
         """Frame (B, 3, H, W). Pictures of the final size are taken as framed already."""
-        if not torch.compiler.is_exporting() and tuple(images.shape[-2:]) == self.size:
+        given = images.shape[-2], images.shape[-1]
+        if not isinstance(given[0], torch.SymInt) and given == self.size:
             return images
-        height, width = self._resized(images.shape[-2], images.shape[-1])
+        # The same choice as arithmetic, for an exported graph that takes any size.
+        unframed = torch.sym_min(1, sum(torch.sym_max(a, b) - torch.sym_min(a, b) for a, b in zip(given, self.size, strict=True)))
+        height, width = (side + unframed * (resized - side) for side, resized in zip(self.size, self._resized(*given), strict=True))
         top, left = self._corner(height, width)
         if self.interpolation == "nearest":
             resized = F.interpolate(images, (height, width), mode="nearest-exact")
         else:
             mode = "bilinear" if self.interpolation == "bilinear" else "bicubic"
             resized = F.interpolate(images, (height, width), mode=mode, antialias=True)
-        return resized[..., top : top + self.size[0], left : left + self.size[1]].clamp(0, 1)
+        rows, columns = (torch.arange(side, device=images.device) for side in self.size)
+        return resized.index_select(-2, rows + top).index_select(-1, columns + left).clamp(0, 1)

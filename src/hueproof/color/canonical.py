@@ -76,7 +76,7 @@ class HueForm(CanonicalForm):
     name, actions, target = "hue", ("hue",), (0.0,)
     harmonics = (1.0, 0.2, 0.05)
     chroma_power = 2
-    focus = 2.0
+    focus = 5.0
 
     def moments(self, images: Tensor) -> Tensor:
         """Shaped (B, 2, harmonics): weighted means of the hues' cosines and sines, which fade to zero with colour."""

@@ -117,16 +117,26 @@ class Pictures:
         textures = None if self.textures is None else table[self.textures]
         return Pictures(self.source, self.indices, table[self.labels], classes, textures)
 
-    def typical_side(self) -> int:
-        """The median shorter side, from a few headers."""
-        few, sides = self.sample(25), []
+    def _some_sizes(self) -> list[tuple[int, int]]:
+        few, sizes = self.sample(25), []
         for position, stored in enumerate(few.source.read(few.indices)):
             if isinstance(stored, Path | bytes):
                 with opened(stored, few.name(position)) as image:
-                    sides.append(min(image.size))
+                    sizes.append(image.size[::-1])
             else:
-                sides.append(min(to_picture(stored, few.name(position)).size))
-        return int(np.median(sides))
+                sizes.append(to_picture(stored, few.name(position)).size[::-1])
+        return sizes
+
+    def typical_side(self) -> int:
+        """The median shorter side, from a few headers."""
+        return int(np.median(np.min(self._some_sizes(), 1)))
+
+    def natural_framing(self) -> Framing:
+        """For a model that states no input size: the pictures' own if they share a modest one, or else up to 224 px."""
+        sizes = self._some_sizes()
+        if len(set(sizes)) == 1 and max(sizes[0]) <= 512:
+            return Framing(sizes[0], min(sizes[0]))
+        return Framing.square(min(224, int(np.median(np.min(sizes, 1)))))
 
     def map(self, function: Callable[[int, Image.Image], T], at_least: int | None = None) -> Iterator[T]:
         """`function(position, picture)` for each picture in order, decoded on threads a little ahead.

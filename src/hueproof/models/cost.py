@@ -50,7 +50,7 @@ def cost(model: nn.Module, size: int | tuple[int, int]) -> Cost:
 
     layers = [layer for layer in model.modules() if isinstance(layer, GroupConv2d)]
     hooks = [hook for x in layers for hook in (x.register_forward_pre_hook(before), x.register_forward_hook(after))]
-    like = next(model.parameters(), torch.empty(0))
+    like = next(model.parameters(), torch.empty(0)).detach()
     try:
         with evaluating(model), counter:
             model(like.new_full((1, 3, *((size, size) if isinstance(size, int) else size)), 0.5))

@@ -176,7 +176,7 @@ class _Callable(nn.Module):
 
 
 def from_callable(function: Callable[[Tensor], Any], name: str | None = None) -> Classifier:
-    """A callable may tell its class names and input side through the attributes `classes` and `input_size`."""
+    """A callable may say more about itself through the attributes `classes`, `input_size` and `embeds_only`."""
     if hasattr(function, "pretrained_cfg") and hasattr(function, "forward_head"):
         raise InputError(
             "a bare timm model expects normalised pictures, and would be given sRGB. Use hueproof.load('timm:NAME'), "
@@ -185,7 +185,8 @@ def from_callable(function: Callable[[Tensor], Any], name: str | None = None) ->
     side = getattr(function, "input_size", None)
     framing = Framing.square(side) if isinstance(side, int) else None
     name = name or getattr(function, "__name__", type(function).__name__)
-    return Classifier(_Callable(function), framing, getattr(function, "classes", None), name=name)
+    classes, embeds_only = getattr(function, "classes", None), getattr(function, "embeds_only", False)
+    return Classifier(_Callable(function), framing, classes, name=name, embeds_only=embeds_only)
 
 
 def import_callable(spec: str) -> Callable[[Tensor], Any]:

@@ -79,6 +79,8 @@ def load(
             raise InputError(f"{loaded.name} normalises pictures itself; leave mean and std out")
         origin = {**loaded.origin, "normalisation": [list(mean), list(std)]}
         loaded = loaded.replace(network=store.with_normalisation(loaded.network, origin), origin=origin, assumptions=())
+    if isinstance(model, str | os.PathLike):
+        loaded.spec = os.fspath(model)
     return loaded
 
 

@@ -1,2 +1,121 @@
-def build_front(d): ...
-def describe_front(d): ...
+"""The layers that hardening puts in front of a frozen model."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from hueproof.color import formulas, get_action, rgb_to_hsv
+from hueproof.color.canonical import HueForm, pixel_grid, series_peak
+from hueproof.color.statistics import circular_histogram, tents, thumbnails
+from hueproof.errors import InputError
+from hueproof.kernels.pixels import map_pixels
+from hueproof.nn.canonical import Canonical, at_least_float32
+from hueproof.nn.fourier import differences
+
+
+class NaturalHue(nn.Module):
+    """Turns each picture to the hues that look most like those of the pictures that it was fitted on.
+
+    The picture is first made canonical, so the result is the same for every turn of it, whatever the scores. A
+    circular convolution over its hue histograms then scores each further turn.
+    """
+
+    BINS, CELLS = 36, 36
+    _differences: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(self.CELLS, self.BINS), requires_grad=False)
+        self.register_buffer("_differences", torch.from_numpy(differences([self.BINS])), persistent=False)
+
+    def histograms(self, images: Tensor) -> Tensor:
+        """Hue histograms (B, cells, bins), one for each of 4 chromas, 3 values and 3 heights in the picture."""
+        small = thumbnails(images, 48)
+        hue, saturation, value = rgb_to_hsv(small).flatten(2).unbind(1)
+        height = (pixel_grid(small)[0] / 2 + 0.5).expand(-1, 48).reshape(1, -1)
+        chromas = tents((saturation * value).sqrt(), 5)[:, 1:]  # grey has no hue, so it gets no cell
+        cells = chromas[:, :, None, None] * tents(value, 3)[:, None, :, None] * tents(height, 3)[:, None, None]
+        return (circular_histogram(hue, cells.flatten(1, 3) / 48**2, self.BINS).clamp_min(0) + 1e-5).sqrt()
+
+    def scores(self, histograms: Tensor, weight: Tensor) -> Tensor:
+        """Logits (B, bins) for the picture having been turned by each bin's angle."""
+        return histograms.flatten(1) @ weight[:, self._differences].transpose(1, 2).flatten(0, 1)
+
+    @staticmethod
+    def best_turn(scores: Tensor) -> Tensor:
+        """The angle near which most of the probability lies. Between close rivals that is a compromise."""
+        k = torch.arange(1, 4, device=scores.device)
+        phases = torch.arange(scores.shape[1], device=scores.device)[:, None] * k * (2 * math.pi / scores.shape[1])
+        series = torch.stack([scores.softmax(1) @ phases.cos(), scores.softmax(1) @ phases.sin()], 1)
+        return series_peak(series * torch.exp(-0.25 * k * k))
+
+    def measure(self, images: Tensor) -> Tensor:
+        """The angle in degrees by which each picture seems to have been turned."""
+        with torch.autocast(images.device.type, enabled=False):
+            images = at_least_float32(images.detach())
+            dominant = HueForm().measure(images)[:, 0]
+            histograms = self.histograms(map_pixels(formulas.turn_hue, images, -dominant))
+            return dominant + self.best_turn(self.scores(histograms, self.weight.to(images.dtype)))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return map_pixels(formulas.turn_hue, images, -self.measure(images))
+
+
+class NearestShift(nn.Module):
+    """For an action with no canonical form: the shift that brings a picture's colour statistics nearest to a target."""
+
+    target: Tensor
+
+    def __init__(self, action: str) -> None:
+        super().__init__()
+        self.action = get_action(action)
+        self.register_buffer("target", torch.zeros(4))
+
+    @staticmethod
+    def measure(images: Tensor) -> Tensor:
+        """Mean red, green, blue and chroma."""
+        return torch.cat([images, images.amax(1, keepdim=True) - images.amin(1, keepdim=True)], 1).mean((2, 3))
+
+    def forward(self, images: Tensor) -> Tensor:
+        few = F.interpolate(images.detach(), (32, 32), mode="nearest")
+        amounts = [amount * (1 if self.action.periodic else 1.5) for amount in self.action.sweep(49)]
+        misses = torch.stack([(self.measure(self.action.shift(few, x)) - self.target).norm(dim=1) for x in amounts], 1)
+        return self.action.shift(images, images.new_tensor(amounts)[misses.argmin(1)])
+
+
+class Orbit(nn.Module):
+    """Stacks shifted copies along the batch. The classifier averages its outputs over them."""
+
+    def __init__(self, action: str, views: int) -> None:
+        super().__init__()
+        if not 2 <= views <= 64:
+            raise InputError(f"views must be from 2 to 64, not {views}")
+        self.action, self.views = get_action(action), views
+
+    def forward(self, images: Tensor) -> Tensor:
+        low, high = self.action.bounds
+        if self.action.periodic:
+            amounts = [(high - low) * view / self.views for view in range(self.views)]
+        else:
+            amounts = self.action.sweep(self.views)
+        return torch.cat([self.action.shift(images, amount) for amount in amounts])
+
+
+def describe_front(layer: nn.Module) -> dict[str, Any]:
+    if isinstance(layer, Canonical):
+        return {"kind": "canonical", "form": layer.form.name}
+    if isinstance(layer, NearestShift):
+        return {"kind": "nearest-shift", "action": layer.action.name}
+    if isinstance(layer, Orbit):
+        return {"kind": "orbit", "action": layer.action.name, "views": layer.views}
+    if isinstance(layer, NaturalHue):
+        return {"kind": "natural-hue"}
+    raise InputError(f"a {type(layer).__name__} in front of a model cannot be stored")
+
+
+def build_front(description: dict[str, Any]) -> nn.Module:
+    kinds = {"canonical": Canonical, "nearest-shift": NearestShift, "orbit": Orbit, "natural-hue": NaturalHue}
+    return kinds[description["kind"]](**{key: value for key, value in description.items() if key != "kind"})

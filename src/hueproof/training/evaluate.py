@@ -1,6 +1,6 @@
 """Scoring a network on decoded pictures: directly, by nearest neighbours, and by a linear probe."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
@@ -9,14 +9,10 @@ from torch.nn import functional as F
 
 from hueproof import processes
 from hueproof.data import Decoded
+from hueproof.models.running import batch_size_for
 from hueproof.training.views import centre_crop
 
 _SIMILARITIES = 1 << 24  # held at once
-
-
-def batch_size_for(height: int, width: int, device: torch.device) -> int:
-    """For inference: on a CPU, few enough pictures that their features stay in cache."""
-    return max(1, min(256, (400_000 if device.type == "cpu" else 6_000_000) // (height * width)))
 
 
 @torch.no_grad()
@@ -54,21 +50,26 @@ def knn_predict(queries: Tensor, keys: Tensor, labels: Tensor, count: int = 20, 
     return candidates.gather(1, votes.argmax(1, keepdim=True))[:, 0]
 
 
+def minimise(loss: Callable[[], Tensor], parameters: Iterable[Tensor], steps: int = 200) -> None:
+    """Fit a small, smooth model in place, with L-BFGS."""
+    optimizer = torch.optim.LBFGS(parameters, max_iter=steps, history_size=20, line_search_fn="strong_wolfe")
+
+    def evaluate() -> Tensor:
+        optimizer.zero_grad()
+        value = loss()
+        value.backward()
+        return value.detach()
+
+    optimizer.step(evaluate)
+
+
 def fit_linear(features: Tensor, labels: Tensor, classes: int, decay: float = 1e-3) -> nn.Linear:
     """Logistic regression on standardised features, as one layer that reads the raw ones."""
     mean, std = features.mean(0), features.std(0) + 1e-5
     standardised, layer = (features - mean) / std, nn.Linear(features.shape[1], classes)
     nn.init.zeros_(layer.weight)
     nn.init.zeros_(layer.bias)
-    optimizer = torch.optim.LBFGS(layer.parameters(), max_iter=200, history_size=20, line_search_fn="strong_wolfe")
-
-    def loss() -> Tensor:
-        optimizer.zero_grad()
-        value = F.cross_entropy(layer(standardised), labels) + decay / 2 * layer.weight.square().sum()
-        value.backward()
-        return value.detach()
-
-    optimizer.step(loss)
+    minimise(lambda: F.cross_entropy(layer(standardised), labels) + decay / 2 * layer.weight.square().sum(), layer.parameters())
     with torch.no_grad():
         layer.weight /= std
         layer.bias -= layer.weight @ mean

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from hueproof import processes
-from hueproof.models import Network
+from hueproof.models import Classifier, Network
 from hueproof.nn import GroupBatchNorm
 from hueproof.training.losses import info_nce, negative_cosine, nt_xent
 from hueproof.training.views import Batch, Views
@@ -16,7 +16,7 @@ from hueproof.training.views import Batch, Views
 class Objective(nn.Module):
     """Its state dict holds all that a resumed run needs besides the optimiser's state."""
 
-    def __init__(self, network: Network, views: Views) -> None:
+    def __init__(self, network: Network | Classifier, views: Views) -> None:
         super().__init__()
         self.network, self.views = network, views
 

@@ -1,0 +1,3 @@
+from hueproof.cli import main
+
+main()

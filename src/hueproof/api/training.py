@@ -1,0 +1,92 @@
+"""`hueproof.train`, `pretrain` and `compare`."""
+
+import statistics
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from hueproof import processes, training
+from hueproof.data import DataLike
+from hueproof.errors import InputError
+from hueproof.files import PathLike
+from hueproof.models import Classifier
+from hueproof.models.running import batch_size_for, running
+from hueproof.reporting.run import write_run
+from hueproof.settings import Method
+from hueproof.training import Run
+
+
+def _reported(run: Run) -> Run:
+    processes.on_main(lambda: write_run(run))
+    return run
+
+
+def train(data: DataLike, out: PathLike, *, resume: bool = False, config: PathLike | None = None, **settings: Any) -> Run:
+    """Train a classifier, and write it with its report into the folder `out`, which must be new or empty.
+
+    `settings` are the fields of `hueproof.Settings`, and override those in the TOML file `config`. With `resume`, an
+    interrupted run goes on with its stored settings.
+    """
+    return _reported(training.train(data, out, resume=resume, config=config, **settings))
+
+
+def pretrain(
+    data: DataLike, out: PathLike, method: Method = "simclr", *, resume: bool = False, config: PathLike | None = None, **settings: Any
+) -> Run:
+    """Like `train`, but contrastive. Labels, if there are any, serve only to score and to fit a linear head."""
+    return _reported(training.pretrain(data, out, method, resume=resume, config=config, **settings))
+
+
+@dataclass
+class RunSummary:
+    run: str
+    model: str
+    symmetry: str
+    method: str
+    size: int | None
+    parameters: int
+    multiply_adds: int
+    train_accuracy: float | None
+    validation_accuracy: float | None
+    test_accuracy: float | None
+    training_seconds: float
+    inference_ms: float  # for each picture of a batch, measured now
+
+
+def _inference_ms(model: Classifier) -> float:
+    assert model.framing is not None
+    with running(model) as device:
+        images = torch.rand(batch_size_for(*model.framing.size, device), 3, *model.framing.size, device=device)
+        times = []
+        for _ in range(6):
+            started = time.perf_counter()
+            model(images).cpu()
+            times.append(time.perf_counter() - started)
+    return 1000 * statistics.median(times[1:]) / len(images)
+
+
+def compare(runs: Iterable[PathLike | Run]) -> list[RunSummary]:
+    """The size, cost, accuracy and speed of each run."""
+    opened = [run if isinstance(run, Run) else Run.open(run) for run in runs]
+    if not opened:
+        raise InputError("give at least one run")
+    return [
+        RunSummary(
+            str(run.folder),
+            run.settings.model,
+            run.settings.symmetry,
+            run.method,
+            run.settings.size,
+            run.cost.parameters,
+            run.cost.multiply_adds,
+            run.accuracy.get("train"),
+            run.accuracy.get("validation"),
+            run.accuracy.get("test"),
+            run.seconds,
+            _inference_ms(run.model),
+        )
+        for run in opened
+    ]

@@ -1,0 +1,40 @@
+"""The command line. Commands import the library only when they run, so that help is quick."""
+
+import contextlib
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from hueproof import __version__
+from hueproof.cli import audit, compare, demo, export, harden, models, predict, train
+from hueproof.cli.output import complain, showing_progress
+from hueproof.errors import InputError
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+app = App(
+    name="hueproof",
+    help="See how much a vision model leans on colour, and make models that keep working when colour shifts.",
+    version=__version__,
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+)
+_COMMANDS = demo.demo, audit.audit, harden.harden, train.train, train.pretrain, predict.predict, compare.compare
+for _place, _command in enumerate((*_COMMANDS, export.export, models.models)):
+    app.command(_command, sort_key=_place)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        command, given, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+        with showing_progress() if command.__module__.startswith(__name__) else contextlib.nullcontext():
+            status = command(*given.args, **given.kwargs)
+    except (CycloptsError, InputError, OSError) as error:
+        complain(str(error))
+        status = BAD_INPUT
+    except KeyboardInterrupt:
+        complain("interrupted")
+        status = INTERRUPTED
+    if status:
+        sys.exit(status)

@@ -1,0 +1,1 @@
+"""Whole experiments, written with the public functions."""

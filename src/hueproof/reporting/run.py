@@ -1,0 +1,96 @@
+"""A training run as a page."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+from torch import Tensor, nn
+
+from hueproof.models import Classifier, Network
+from hueproof.nn.check import evaluating
+from hueproof.reporting.page import drawing, label, line_style, new_figure, write_page
+from hueproof.training import Run
+
+PAGE = "report.html"
+
+_MOST_CELLS, _MOST_NAMED = 200, 30  # along a side of a confusion matrix
+_CURVES = {"train_accuracy": "train", "validation_accuracy": "validation", "knn_accuracy": "nearest neighbours"}
+
+
+def _history_figure(run: Run, curves: dict[str, str], title: str) -> Figure:
+    figure = new_figure()
+    axes = figure.subplots()
+    for index, (key, name) in enumerate(curves.items()):
+        if points := [(record["epoch"], record[key]) for record in run.history if key in record]:
+            axes.plot(*zip(*points, strict=True), label=name, marker="o" if len(points) < 15 else None, **line_style(index))
+    axes.set(xlabel="Epoch", ylabel=title)
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    if "loss" not in curves:
+        axes.set_ylim(0, 1.02)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.legend()
+    return figure
+
+
+def confusion_figure(rows: list[list[int]], classes: list[str]) -> Figure:
+    """Each row holds the shares of one true class. With very many classes, neighbours share a cell."""
+    side = min(len(classes), _MOST_CELLS)
+    matrix, (true, predicted, counts) = np.zeros((side, side)), np.transpose(rows)
+    np.add.at(matrix, (true * side // len(classes), predicted * side // len(classes)), counts)
+    figure = new_figure(4.4, 3.9)
+    axes = figure.subplots()
+    shares = matrix / matrix.sum(1, keepdims=True).clip(1)
+    figure.colorbar(axes.imshow(shares, cmap="Blues", vmin=0, vmax=1), format=PercentFormatter(1), shrink=0.7)
+    if side <= _MOST_NAMED:
+        names, size = [label(name, 14) for name in classes], 9 if side <= 15 else 6
+        axes.set_xticks(range(side), names, rotation=90, fontsize=size)
+        axes.set_yticks(range(side), names, fontsize=size)
+    for (row, column), count in np.ndenumerate(matrix if side <= 10 else np.empty((0, 0))):
+        colour = "white" if shares[row, column] > 0.5 else "black"
+        axes.text(column, row, f"{count:.0f}" if count else "", ha="center", va="center", fontsize=6, color=colour)
+    axes.set(xlabel="Predicted", ylabel="True")
+    axes.grid(False)
+    return figure
+
+
+def _blocks(model: Classifier) -> list[tuple[str, str, int]]:
+    """The network's parts in the order that they run: name, shape of the output, and parameters."""
+    network, found = model.network, []
+    assert isinstance(network, Network) and model.framing is not None
+    parts: dict[str, nn.Module] = {f"canonical {x.form.name}": x for x in network.canonical}  # type: ignore[union-attr]
+    if network.architecture.name.startswith("timm:"):
+        inner = network.body[-1]
+        parts |= dict(getattr(inner, "model", inner).named_children())
+    else:
+        parts |= dict(network.body.named_children())
+
+    def record(name: str, part: nn.Module, output: Tensor) -> None:
+        if isinstance(output, Tensor) and not isinstance(part, nn.Identity | nn.Dropout | nn.ReLU):
+            found.append((name, " × ".join(map(str, output.shape[1:])), sum(x.numel() for x in part.parameters())))
+
+    named = [*parts.items(), ("head", network.head)]
+    hooks = [part.register_forward_hook(lambda x, _, out, name=name: record(name, x, out)) for name, part in named]
+    with evaluating(model):
+        model(torch.full((1, 3, *model.framing.size), 0.5))
+    for hook in hooks:
+        hook.remove()
+    return [("picture", "3 × {} × {}".format(*model.framing.size), 0), *found]
+
+
+def write_run(run: Run) -> Path:
+    scored = any(key in record for record in run.history for key in _CURVES)
+    with drawing():
+        return write_page(
+            run.folder / PAGE,
+            "run.html",
+            title=f"Training run {run.folder.resolve().name}",
+            run=run,
+            settings={name: value for name, value in dataclasses.asdict(run.settings).items() if value is not None},
+            loss=_history_figure(run, {"loss": "loss"}, "Mean training loss"),
+            accuracy=_history_figure(run, _CURVES, "Accuracy on the whole set") if scored else None,
+            confusions={split: confusion_figure(rows, run.classes) for split, rows in run.confusions.items()},
+            blocks=_blocks(run.model),
+        )
