@@ -59,7 +59,9 @@ class Scoreboard:
     def add(self, work, beside, ours, theirs, target=None, unit="ms"):
         ratio, scale = theirs / ours, 1000 if unit == "ms" else 1
         verdict = "" if target is None else f"{target:.3g}× {'met' if ratio >= target else 'MISSED'}"
-        self.table.add_row(work, beside, *(f"{x * scale:,.1f} {unit}" for x in (ours, theirs)), f"{ratio:.2f}×", verdict)
+        self.table.add_row(
+            work, beside, *(f"{x * scale:,.1f} {unit}" for x in (ours, theirs)), f"{ratio:.2f}×", verdict
+        )
         if target is not None and ratio < target:
             self.missed.append(work)
 

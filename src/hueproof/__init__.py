@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hueproof import color, data, models, nn
+    from hueproof import boundaries, color, data, models, nn
     from hueproof.api.auditing import audit
     from hueproof.api.hardening import harden
     from hueproof.api.prediction import predict
@@ -18,8 +18,27 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "InputError", "Settings", "audit", "color", "compare", "create_model", "data", "demo", "export", "harden",
-    "list_models", "load", "load_data", "models", "nn", "predict", "pretrain", "read_image", "save", "train",
+    "InputError",
+    "Settings",
+    "audit",
+    "boundaries",
+    "color",
+    "compare",
+    "create_model",
+    "data",
+    "demo",
+    "export",
+    "harden",
+    "list_models",
+    "load",
+    "load_data",
+    "models",
+    "nn",
+    "predict",
+    "pretrain",
+    "read_image",
+    "save",
+    "train",
 ]
 
 # Names are imported on first use, so that `hueproof --help` does not wait for PyTorch.

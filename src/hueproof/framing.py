@@ -61,7 +61,9 @@ class Framing:
         method = Image.Resampling[self.interpolation.upper()]
         if height * width > _MOST_RESIZED_PIXELS:  # a thin strip: resize only the part that is kept
             across, down = image.width / width, image.height / height
-            return image.resize(self.size[::-1], method, (box[0] * across, box[1] * down, box[2] * across, box[3] * down))
+            return image.resize(
+                self.size[::-1], method, (box[0] * across, box[1] * down, box[2] * across, box[3] * down)
+            )
         resized = image if (width, height) == image.size else image.resize((width, height), method)
         return resized if (height, width) == self.size else resized.crop(box)
 
@@ -71,8 +73,12 @@ class Framing:
         if not isinstance(given[0], torch.SymInt) and given == self.size:
             return images
         # The same choice as arithmetic, for an exported graph that takes any size.
-        unframed = torch.sym_min(1, sum(torch.sym_max(a, b) - torch.sym_min(a, b) for a, b in zip(given, self.size, strict=True)))
-        height, width = (side + unframed * (resized - side) for side, resized in zip(self.size, self._resized(*given), strict=True))
+        unframed = torch.sym_min(
+            1, sum(torch.sym_max(a, b) - torch.sym_min(a, b) for a, b in zip(given, self.size, strict=True))
+        )
+        height, width = (
+            side + unframed * (resized - side) for side, resized in zip(self.size, self._resized(*given), strict=True)
+        )
         top, left = self._corner(height, width)
         if self.interpolation == "nearest":
             resized = F.interpolate(images, (height, width), mode="nearest-exact")

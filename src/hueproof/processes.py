@@ -49,7 +49,11 @@ def join_rows(rows: Tensor, total: int) -> Tensor:
     if count() == 1:
         return rows
     mine = my_part(total)
-    return all_reduce(torch.cat([rows.new_zeros(mine.start, *rows.shape[1:]), rows, rows.new_zeros(total - mine.stop, *rows.shape[1:])]))
+    return all_reduce(
+        torch.cat(
+            [rows.new_zeros(mine.start, *rows.shape[1:]), rows, rows.new_zeros(total - mine.stop, *rows.shape[1:])]
+        )
+    )
 
 
 def on_main(work: Callable[[], T]) -> T:

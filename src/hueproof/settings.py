@@ -96,7 +96,9 @@ class Settings:
             name, value = field.name, getattr(self, field.name)
             _check_type(name, value, field.type)
             if value is not None and name in _LOWEST and not _LOWEST[name] <= value <= _HIGHEST.get(name, math.inf):
-                limits = f"from {_LOWEST[name]} to {_HIGHEST[name]}" if name in _HIGHEST else f"at least {_LOWEST[name]}"
+                limits = (
+                    f"from {_LOWEST[name]} to {_HIGHEST[name]}" if name in _HIGHEST else f"at least {_LOWEST[name]}"
+                )
                 raise InputError(f"{name} must be {limits}, not {value}")
         if self.learning_rate is not None and self.learning_rate <= 0:
             raise InputError(f"learning_rate must be above 0, not {self.learning_rate}")

@@ -62,7 +62,9 @@ def _judge(targets: list[str], fitted: int, before: AuditResult, after: AuditRes
     kept = float(np.mean(np.equal(before.answers, after.answers)))
     verdict = [f"Fitted on {fitted:,} pictures, and measured on {before.pictures:,} others."]
     for name, sweep in before.sweeps.items():
-        verdict.append(f"The worst {before.metric} under {sweep.title} goes from {sweep.worst:.1%} to {after.sweeps[name].worst:.1%}.")
+        verdict.append(
+            f"The worst {before.metric} under {sweep.title} goes from {sweep.worst:.1%} to {after.sweeps[name].worst:.1%}."
+        )
     if before.accuracy is None or after.accuracy is None:
         verdict.append(f"On unshifted pictures, {kept:.1%} of the answers stay as they were.")
         hurts = kept < 1 - 2.5 * _HARMFUL_LOSS  # some of the answers that change were wrong anyway
@@ -121,7 +123,9 @@ def harden(
     actions = hardening.actions_undone(targets)
     steps = 13 if all(ACTIONS[name].periodic for name in actions) else 7
     held_out = Data(dataset.name, {"held out": held}, dataset.left_out)
-    before = auditing.audit(original, held_out, probes=actions, steps=steps, limit=limit, class_map=class_map, beside=[hardened])
+    before = auditing.audit(
+        original, held_out, probes=actions, steps=steps, limit=limit, class_map=class_map, beside=[hardened]
+    )
     hardened.report = report = _judge(targets, len(fitted), before, before.beside[0])
     if report.hurts:
         log.warning(report.verdict[-1])

@@ -24,7 +24,9 @@ def _reported(run: Run) -> Run:
     return run
 
 
-def train(data: DataLike, out: PathLike, *, resume: bool = False, config: PathLike | None = None, **settings: Any) -> Run:
+def train(
+    data: DataLike, out: PathLike, *, resume: bool = False, config: PathLike | None = None, **settings: Any
+) -> Run:
     """Train a classifier, and write it with its report into the folder `out`, which must be new or empty.
 
     `settings` are the fields of `hueproof.Settings`, and override those in the TOML file `config`. With `resume`, an
@@ -34,7 +36,13 @@ def train(data: DataLike, out: PathLike, *, resume: bool = False, config: PathLi
 
 
 def pretrain(
-    data: DataLike, out: PathLike, method: Method = "simclr", *, resume: bool = False, config: PathLike | None = None, **settings: Any
+    data: DataLike,
+    out: PathLike,
+    method: Method = "simclr",
+    *,
+    resume: bool = False,
+    config: PathLike | None = None,
+    **settings: Any,
 ) -> Run:
     """Like `train`, but contrastive. Labels, if there are any, serve only to score and to fit a linear head."""
     return _reported(training.pretrain(data, out, method, resume=resume, config=config, **settings))

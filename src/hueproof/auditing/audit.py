@@ -73,8 +73,10 @@ class _Subject:
         scored = bool(self.matching.outputs) or (self.model.embeds_only and colour_cues.has_repeats(sample.labels))
         reasons = {
             "silhouettes": not has_masks and "it needs --masks or --segmenter",
-            "texture": (sample.textures is None or not scored) and "it needs matched classes and a texture_label column",
-            "shortcuts": not colour_cues.has_repeats(sample.labels) and "it needs labels, with several pictures a class",
+            "texture": (sample.textures is None or not scored)
+            and "it needs matched classes and a texture_label column",
+            "shortcuts": not colour_cues.has_repeats(sample.labels)
+            and "it needs labels, with several pictures a class",
             "embeddings": len(sample) <= colour_cues.NEIGHBOURS and "there are too few pictures",
             "selectivity": not watched_layers(self.model) and "the model's layers cannot be seen",
         }
@@ -83,9 +85,15 @@ class _Subject:
     def notes(self, answers: Answers) -> list[str]:
         notes = [*self.model.assumptions, *self.matching.notes]
         if self.model.framing is None:
-            notes.append("The model states no input size, so it was given {} by {} px (see --size).".format(*self.framing.size))
+            notes.append(
+                "The model states no input size, so it was given {} by {} px (see --size).".format(*self.framing.size)
+            )
         if self.model.embeds_only:
-            answer = "the nearest unshifted picture" if answers.labels is None else "the vote of the 20 nearest other pictures"
+            answer = (
+                "the nearest unshifted picture"
+                if answers.labels is None
+                else "the vote of the 20 nearest other pictures"
+            )
             notes.append(f"The model gives embeddings, so its answer is {answer} in the sample.")
         return notes
 
@@ -99,7 +107,9 @@ def _audit_one(subject: _Subject, sample: Pictures, plan: Plan, probes: Sequence
     if "embeddings" in probes:
         observers.append(functools.partial(colour_cues.observe_embeddings, model))
     with running(model) as device:
-        seen = observe(model, sample, subject.framing, list(plan.conditions.values()), subject.matching, observers, device)
+        seen = observe(
+            model, sample, subject.framing, list(plan.conditions.values()), subject.matching, observers, device
+        )
     answers = subject.answers(plan, seen, sample)
     unshifted, notes = answers.outcome(UNSHIFTED), subject.notes(answers)
     if "embeddings" in probes and not model.can_embed:
@@ -118,7 +128,9 @@ def _audit_one(subject: _Subject, sample: Pictures, plan: Plan, probes: Sequence
         classes=[] if model.embeds_only and answers.labels is None else answers.classes(),
         flips=answers.flips(seen.suspects, sample),
         shape=answers.shape_bias(sample.textures) if "texture" in probes and sample.textures is not None else None,
-        shortcuts=colour_cues.shortcuts(seen.rows["colours"], np.asarray(sample.labels)) if "shortcuts" in probes else None,
+        shortcuts=colour_cues.shortcuts(seen.rows["colours"], np.asarray(sample.labels))
+        if "shortcuts" in probes
+        else None,
         embeddings=colour_cues.embedding_bias(seen.rows, sample.labels) if "embeddings" in probes else None,
         selectivity=selectivity.result(seen.rows, sample, subject.framing) if selectivity else None,
         answers=[answers.names[answer] for answer in answers.answers[:, 0]],
@@ -145,7 +157,11 @@ def _gap_set(group: Sequence[AuditResult], reference: AuditResult, sample: Pictu
 def _as_typed(argument: object, placeholder: str) -> str:
     if isinstance(argument, Data):
         return argument.name
-    return os.fspath(argument) if isinstance(argument, str | os.PathLike) else getattr(argument, "spec", None) or placeholder
+    return (
+        os.fspath(argument)
+        if isinstance(argument, str | os.PathLike)
+        else getattr(argument, "spec", None) or placeholder
+    )
 
 
 def audit(
@@ -181,11 +197,15 @@ def audit(
     if not len(pictures):
         raise InputError("the class map leaves out every picture")
     price = sum(subject.price for subject in subjects) / processes.count()
-    plan, affordable = plan_within_budget(names, probes is None, steps, limit or len(pictures), price, processes.start())
+    plan, affordable = plan_within_budget(
+        names, probes is None, steps, limit or len(pictures), price, processes.start()
+    )
     sample = pictures.sample(limit or affordable, seed)
     shared_notes = dataset.notes()
     if len(sample) < len(pictures) and limit is None:
-        shared_notes.append(f"To finish in minutes, {len(sample):,} of {len(pictures):,} pictures were drawn; --limit takes more.")
+        shared_notes.append(
+            f"To finish in minutes, {len(sample):,} of {len(pictures):,} pictures were drawn; --limit takes more."
+        )
     if split == "train":
         shared_notes.append("These are training pictures, so scores may flatter the model.")
     silhouettes, results = segmenter and Segmenter(segmenter), list[AuditResult]()
@@ -194,10 +214,14 @@ def audit(
         if refused := [probe for probe in obstacles if probe in demanded]:
             raise InputError(f"the probe {refused[0]} cannot run: {obstacles[refused[0]]}")
         if has_masks:
-            plan.add_variant("silhouettes", "silhouettes", silhouettes or Masks(masks or "", sample, subject.framing), False)
+            plan.add_variant(
+                "silhouettes", "silhouettes", silhouettes or Masks(masks or "", sample, subject.framing), False
+            )
         about = {"data": dataset.name, "split": split, "available": len(pictures)}
         result = _audit_one(subject, sample, plan, [probe for probe in names if probe not in obstacles], about)
-        result.notes += shared_notes + [f"The probe {probe} was passed over: {why}." for probe, why in obstacles.items() if probes]
+        result.notes += shared_notes + [
+            f"The probe {probe} was passed over: {why}." for probe, why in obstacles.items() if probes
+        ]
         if any(result.model == earlier.model for earlier in results):
             result.model += f" ({len(results) + 1})"
         result.findings = findings(result)

@@ -36,7 +36,9 @@ def shortcuts(colours: Tensor, labels: np.ndarray) -> Shortcuts:
         held = folds == fold
         probe = fit_linear(colours[~held], targets[~held], len(present), decay=0.03).requires_grad_(False)
         hits[held] = probe(colours[held]).argmax(1) == targets[held]
-    return Shortcuts(float(hits.numpy().mean()), wilson(hits.numpy()), int(targets.bincount().max()) / len(hits), len(hits))
+    return Shortcuts(
+        float(hits.numpy().mean()), wilson(hits.numpy()), int(targets.bincount().max()) / len(hits), len(hits)
+    )
 
 
 def observe_embeddings(model: Classifier, images: Tensor, positions: np.ndarray) -> dict[str, Tensor]:
@@ -60,5 +62,7 @@ def embedding_bias(rows: dict[str, Tensor], labels: np.ndarray | None) -> Embedd
     accuracy = None
     if has_repeats(labels):
         targets = torch.as_tensor(labels)
-        accuracy = int((knn_predict(embeddings, embeddings, targets, NEIGHBOURS, skip_own=True) == targets).sum()) / count
+        accuracy = (
+            int((knn_predict(embeddings, embeddings, targets, NEIGHBOURS, skip_own=True) == targets).sum()) / count
+        )
     return EmbeddingBias(nearest.shape[1], accuracy, *distances)

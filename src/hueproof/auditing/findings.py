@@ -18,12 +18,16 @@ def points(fraction: float) -> str:
 def _harms(result: AuditResult) -> list[tuple[str, Outcome]]:
     """The worst outcome of each probe whose drop is beyond doubt, from the largest drop down."""
     worst = {name: min(sweep.outcomes, key=lambda outcome: outcome.score) for name, sweep in result.sweeps.items()}
-    clear = [(name, x) for name, x in (worst | result.variants).items() if x.drop >= _MATTERS and x.drop_interval[0] > 0]
+    clear = [
+        (name, x) for name, x in (worst | result.variants).items() if x.drop >= _MATTERS and x.drop_interval[0] > 0
+    ]
     return sorted(clear, key=lambda harm: -harm[1].drop)
 
 
 def findings(result: AuditResult) -> list[str]:
-    sample = f"{result.pictures:,} pictures" + (f" drawn from {result.available:,}" if result.pictures < result.available else "")
+    sample = f"{result.pictures:,} pictures" + (
+        f" drawn from {result.available:,}" if result.pictures < result.available else ""
+    )
     if result.accuracy is None:
         sentences = [f"On {sample}, {result.model} is scored by agreement with its own unshifted answers."]
     else:
@@ -36,9 +40,13 @@ def findings(result: AuditResult) -> list[str]:
             f"a loss of {points(worst.drop)} points ({low} to {high})."
         )
         if others:
-            sentences.append(f"It also loses points under {', '.join(others[:-1])}{' and ' * (len(others) > 1)}{others[-1]}.")
+            sentences.append(
+                f"It also loses points under {', '.join(others[:-1])}{' and ' * (len(others) > 1)}{others[-1]}."
+            )
         if (worst.confidence_wrong or 0) > 0.7:
-            sentences.append(f"Its confidence gives no warning: those wrong answers average {worst.confidence_wrong:.0%}.")
+            sentences.append(
+                f"Its confidence gives no warning: those wrong answers average {worst.confidence_wrong:.0%}."
+            )
     elif result.sweeps or result.variants:
         sentences.append(f"No shift that was tried does clear harm; the lowest {result.metric} is {result.worst:.1%}.")
     if (cue := result.shortcuts) and cue.interval[0] > cue.chance + 0.25 * (1 - cue.chance):
@@ -52,7 +60,9 @@ def findings(result: AuditResult) -> list[str]:
             f"and random pairs {bias.random_hue_distance:.0f}°."
         )
     if result.shape and result.shape.shape_bias is not None:
-        sentences.append(f"Where shape and texture disagree, it follows shape {result.shape.shape_bias:.0%} of the time.")
+        sentences.append(
+            f"Where shape and texture disagree, it follows shape {result.shape.shape_bias:.0%} of the time."
+        )
     return sentences
 
 

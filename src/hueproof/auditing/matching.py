@@ -88,7 +88,9 @@ class _Finder:
             numbers = ImageNetInfo().label_names()
             return numbers.index(name[:9]) if name[:9] in numbers else None
         found = [self.tiers[0].get(name, []), *(tier.get(_plain(name), []) for tier in self.tiers[1:])]
-        candidates = found[2] if len(found[2]) > 1 and not found[1][1:] and likely in found[2] else next(filter(None, found), [])
+        candidates = (
+            found[2] if len(found[2]) > 1 and not found[1][1:] and likely in found[2] else next(filter(None, found), [])
+        )
         return likely if likely in candidates else candidates[0] if len(candidates) == 1 else None
 
 
@@ -103,7 +105,10 @@ def read_class_map(source: ClassMap) -> dict[str, list[str | int]]:
             entries[row["data"]] += [row["model"]] if row["model"] else []
     if not isinstance(entries, Mapping):
         raise InputError(f"{source} must map each of the data's classes to the model's")
-    listed = {str(name).strip(): [] if x is None else list(x) if isinstance(x, list | tuple) else [x] for name, x in entries.items()}
+    listed = {
+        str(name).strip(): [] if x is None else list(x) if isinstance(x, list | tuple) else [x]
+        for name, x in entries.items()
+    }
     if wrong := [name for name, targets in listed.items() if not all(type(x) in (str, int) for x in targets)]:
         raise InputError(f"the class map gives {wrong[0]!r} something that is neither a class name nor a number")
     return listed
@@ -119,7 +124,9 @@ def _mapped(given: ClassMap, classes: Sequence[str], find: _Finder, count: int) 
             index = find(target.strip()) if isinstance(target, str) else target
             index = int(target) if index is None and str(target).strip().isdecimal() else index
             if index is None or not 0 <= index < count:
-                raise InputError(f"the class map gives {name!r} the output {target!r}, which is not one class of the model")
+                raise InputError(
+                    f"the class map gives {name!r} the output {target!r}, which is not one class of the model"
+                )
             indices.append(index)
         outputs[classes.index(name)] = sorted(set(indices))
     return outputs
@@ -130,7 +137,12 @@ def _spans(text: str) -> list[int]:
 
 
 def match_classes(
-    classes: Sequence[str], present: Sequence[int], names: Sequence[str] | None, count: int, given: ClassMap | None, restrict: bool
+    classes: Sequence[str],
+    present: Sequence[int],
+    names: Sequence[str] | None,
+    count: int,
+    given: ClassMap | None,
+    restrict: bool,
 ) -> Matching:
     """Match `classes`, of which `present` have pictures, to `count` outputs. One unmatched class means no match."""
     if given is None and set(classes) == set(_CATEGORIES) and _is_imagenet(names, count):

@@ -49,7 +49,9 @@ class Plan:
 
     def shifted(self, *shifts: tuple[ColorAction, float]) -> str:
         """The key of the condition that applies these shifts in turn."""
-        applied = [(action, action.bounds[1] if action.periodic and x == action.bounds[0] else x) for action, x in shifts if x]
+        applied = [
+            (action, action.bounds[1] if action.periodic and x == action.bounds[0] else x) for action, x in shifts if x
+        ]
 
         def change(images: Tensor, _: np.ndarray) -> Tensor:
             for action, amount in applied:
@@ -75,7 +77,9 @@ def expand(probes: str | Iterable[str] | None) -> tuple[list[str], set[str]]:
     if probes is None:
         return list(DEFAULT), set()
     names, demanded = [], set()
-    for name in filter(None, (part.strip().lower() for part in (probes.split(",") if isinstance(probes, str) else probes))):
+    for name in filter(
+        None, (part.strip().lower() for part in (probes.split(",") if isinstance(probes, str) else probes))
+    ):
         if name == "all":
             names += [*(action for action in ACTIONS if action not in _FOR_LIFTS), *VARIANTS, *STUDIES]
         elif name in (*ACTIONS, *ALIASES, *VARIANTS, *STUDIES):

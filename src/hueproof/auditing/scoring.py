@@ -52,7 +52,9 @@ class Answers:
         outcomes = [self.outcome(key) for key in self.plan.sweeps[name].values()]
         scores = [outcome.score for outcome in outcomes]
         worst_amount = amounts[int(np.argmin(scores))]
-        return Sweep(action.title, action.unit, amounts, scores, float(np.mean(scores)), min(scores), worst_amount, outcomes)
+        return Sweep(
+            action.title, action.unit, amounts, scores, float(np.mean(scores)), min(scores), worst_amount, outcomes
+        )
 
     def grid(self) -> Grid | None:
         scores = [[self.outcome(key).score for key in row] for row in self.plan.grid]
@@ -60,14 +62,18 @@ class Answers:
 
     def classes(self) -> list[ClassScore]:
         """Those that lose most come first. A class of few pictures is pulled towards the usual loss for the ranking."""
-        columns = [column for column, condition in enumerate(self.plan.conditions.values()) if column and condition.is_colour]
+        columns = [
+            column for column, condition in enumerate(self.plan.conditions.values()) if column and condition.is_colour
+        ]
         if not columns:
             return []
         present, inverse, counts = np.unique(self.truth, return_inverse=True, return_counts=True)
         clean, shifted = np.bincount(inverse, self.hits[:, 0]), np.bincount(inverse, self.hits[:, columns].mean(1))
         loss = (clean - shifted + 2 * (clean - shifted).sum() / counts.sum()) / (counts + 2)
         return [
-            ClassScore(self.names[present[i]], int(counts[i]), float(clean[i] / counts[i]), float(shifted[i] / counts[i]))
+            ClassScore(
+                self.names[present[i]], int(counts[i]), float(clean[i] / counts[i]), float(shifted[i] / counts[i])
+            )
             for i in np.argsort(-loss, kind="stable")
         ]
 
@@ -77,7 +83,12 @@ class Answers:
         for suspect in suspects:
             before, after = self.answers[suspect.position, [0, suspect.condition]]
             if before != after:
-                words = pictures.name(suspect.position), titles[suspect.condition], self.names[before], self.names[after]
+                words = (
+                    pictures.name(suspect.position),
+                    titles[suspect.condition],
+                    self.names[before],
+                    self.names[after],
+                )
                 flips.append(Flip(*words, *suspect.images))
         return flips[:_SHOWN_FLIPS]
 

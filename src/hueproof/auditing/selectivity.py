@@ -24,11 +24,17 @@ _PREFIX = "selectivity "
 
 def watched_layers(model: Classifier) -> dict[str, nn.Module]:
     """The activations, or the convolutions of a network that applies its activations as functions."""
-    named = {re.sub(r"^((network|model|function|body)\.)+", "", name): layer for name, layer in model.network.named_modules()}
+    named = {
+        re.sub(r"^((network|model|function|body)\.)+", "", name): layer for name, layer in model.network.named_modules()
+    }
     activations = {
         name: layer
         for name, layer in named.items()
-        if (layer.relu if isinstance(layer, ConvNorm) else re.search("ReLU|GELU|SiLU|Hardswish|Mish", type(layer).__name__))
+        if (
+            layer.relu
+            if isinstance(layer, ConvNorm)
+            else re.search("ReLU|GELU|SiLU|Hardswish|Mish", type(layer).__name__)
+        )
     }
     return activations or {name: x for name, x in named.items() if isinstance(x, nn.Conv2d | LiftConv2d | GroupConv2d)}
 
@@ -57,7 +63,9 @@ class Selectivity:
             if (maps := _as_maps(output)) is not None:
                 see(name if calls[name] == 1 else f"{name} ({calls[name]})", maps.float().relu())
 
-        hooks = [x.register_forward_hook(lambda _, __, out, name=name: hook(name, out)) for name, x in self.layers.items()]
+        hooks = [
+            x.register_forward_hook(lambda _, __, out, name=name: hook(name, out)) for name, x in self.layers.items()
+        ]
         try:
             self.model(images)
         finally:
@@ -106,5 +114,8 @@ def _patch(pictures: Pictures, position: int, framing: Framing, down: float, acr
     """Five cells of the feature map around a place, which is about where most of a neuron's input comes from."""
     picture = next(pictures.take(slice(position, position + 1)).batches(framing, 1))[0]
     side = min(*framing.size, max(4, round(5 * cell * framing.size[0])))
-    top, left = (int(np.clip(at * size - side / 2, 0, size - side)) for at, size in zip((down, across), framing.size, strict=True))
+    top, left = (
+        int(np.clip(at * size - side / 2, 0, size - side))
+        for at, size in zip((down, across), framing.size, strict=True)
+    )
     return picture[top : top + side, left : left + side]

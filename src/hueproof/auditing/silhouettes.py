@@ -60,7 +60,9 @@ class Segmenter:
         transformers, name = import_extra("transformers", "hf"), name.removeprefix("hf:")
         try:
             self.processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-            self.model = transformers.AutoModelForSemanticSegmentation.from_pretrained(name, trust_remote_code=False).eval()
+            self.model = transformers.AutoModelForSemanticSegmentation.from_pretrained(
+                name, trust_remote_code=False
+            ).eval()
         except Exception as error:  # the hub's client raises its own kinds, and those of its HTTP library
             raise InputError(f"cannot get hf:{name} as a segmentation model: {str(error).splitlines()[0]}") from error
 

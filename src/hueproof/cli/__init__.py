@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from hueproof import __version__
-from hueproof.cli import audit, compare, demo, export, harden, models, predict, train
+from hueproof.cli import audit, boundaries, compare, demo, export, harden, models, predict, train
 from hueproof.cli.output import complain, showing_progress
 from hueproof.errors import InputError
 
@@ -23,6 +23,7 @@ app = App(
 _COMMANDS = demo.demo, audit.audit, harden.harden, train.train, train.pretrain, predict.predict, compare.compare
 for _place, _command in enumerate((*_COMMANDS, export.export, models.models)):
     app.command(_command, sort_key=_place)
+app.command(boundaries.app)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -18,7 +18,18 @@ def compare(runs: list[Path], /, *, json: Json = False) -> None:
     if json:
         say_json([dataclasses.asdict(summary) for summary in summaries])
         return
-    header = ["run", "model", "symmetry", "parameters", "multiply-adds", "train", "validation", "test", "training", "a picture"]
+    header = [
+        "run",
+        "model",
+        "symmetry",
+        "parameters",
+        "multiply-adds",
+        "train",
+        "validation",
+        "test",
+        "training",
+        "a picture",
+    ]
     rows = (
         [
             *(x.run, x.model, x.symmetry, short_number(x.parameters), short_number(x.multiply_adds)),

@@ -31,7 +31,14 @@ def harden(
 
     dataset = hueproof.load_data(data)
     report = hueproof.harden(
-        loading.open(model), dataset, against=against, out=out, orbit=orbit, finetune=finetune, limit=limit, class_map=class_map
+        loading.open(model),
+        dataset,
+        against=against,
+        out=out,
+        orbit=orbit,
+        finetune=finetune,
+        limit=limit,
+        class_map=class_map,
     ).report
     for line in report.before.notes:
         note(line)

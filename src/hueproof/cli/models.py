@@ -26,5 +26,8 @@ def models(*, symmetry: str = "none", size: int | None = None, classes: int = 10
     if json:
         say_json([{"name": name, "size": side, **dataclasses.asdict(price)} for name, _, side, price in rows])
         return
-    cells = ([name, summary, str(side), *map(short_number, dataclasses.astuple(price))] for name, summary, side, price in rows)
+    cells = (
+        [name, summary, str(side), *map(short_number, dataclasses.astuple(price))]
+        for name, summary, side, price in rows
+    )
     say_table(["name", "", "px", "parameters", "multiply-adds", "if dense"], cells, left=2)

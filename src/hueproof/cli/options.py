@@ -12,8 +12,12 @@ from hueproof.files import read_text
 if TYPE_CHECKING:
     from hueproof.models import Classifier
 
-Model = Annotated[str, Parameter(help="A run folder, timm:NAME, hf:OWNER/NAME, an .onnx file or package.module:function.")]
-Data = Annotated[str, Parameter(help="A folder of pictures, classes or splits; a CSV or Parquet file; or a standard set's name.")]
+Model = Annotated[
+    str, Parameter(help="A run folder, timm:NAME, hf:OWNER/NAME, an .onnx file or package.module:function.")
+]
+Data = Annotated[
+    str, Parameter(help="A folder of pictures, classes or splits; a CSV or Parquet file; or a standard set's name.")
+]
 Json = Annotated[bool, Parameter(help="Print one JSON document.", show_default=False)]
 ClassMap = Annotated[Path | None, Parameter(help="A JSON or CSV file from the data's class names to the model's.")]
 
@@ -41,10 +45,16 @@ class Loading:
         from hueproof.models import load
 
         try:
-            mean, std = (None if text is None else [float(x) for x in text.split(",")] for text in (self.mean, self.std))
+            mean, std = (
+                None if text is None else [float(x) for x in text.split(",")] for text in (self.mean, self.std)
+            )
         except ValueError:
             raise InputError("--mean and --std take three numbers joined by commas") from None
-        names = None if self.classes is None else [line.strip() for line in read_text(self.classes).splitlines() if line.strip()]
+        names = (
+            None
+            if self.classes is None
+            else [line.strip() for line in read_text(self.classes).splitlines() if line.strip()]
+        )
         return load(model, size=self.size, mean=mean, std=std, classes=names, base=self.base)
 
 

@@ -22,7 +22,9 @@ def _is_main() -> bool:
 
 
 def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() or character == "\n" else repr(character)[1:-1] for character in text)
+    return "".join(
+        character if character.isprintable() or character == "\n" else repr(character)[1:-1] for character in text
+    )
 
 
 def say(*lines: str) -> None:
@@ -48,7 +50,10 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int = 
     table = [header, *rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
-        cells = [cell.ljust(width) if n < left else cell.rjust(width) for n, (cell, width) in enumerate(zip(row, widths, strict=True))]
+        cells = [
+            cell.ljust(width) if n < left else cell.rjust(width)
+            for n, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ]
         say("  ".join(cells).rstrip())
 
 
@@ -61,11 +66,15 @@ def _bar(title: str, total: int) -> Iterator[progress.Advance]:
     from rich import progress as bars
     from rich.console import Console
 
-    name, status_text = (bars.TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[status]}"))
+    name, status_text = (
+        bars.TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[status]}")
+    )
     columns = name, bars.BarColumn(20), bars.TaskProgressColumn(), bars.TimeRemainingColumn(), status_text
     with bars.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=2) as shown:
         identity = shown.add_task(_printable(title), total=total, status="")
-        yield lambda steps=1, status=None: shown.update(identity, advance=steps, **({"status": status} if status else {}))  # type: ignore[arg-type]
+        yield lambda steps=1, status=None: shown.update(
+            identity, advance=steps, **({"status": status} if status else {})
+        )  # type: ignore[arg-type]
 
 
 @contextlib.contextmanager

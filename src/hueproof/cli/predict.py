@@ -5,7 +5,9 @@ from hueproof.cli.options import NO_LOADING, Json, Loading, Model
 from hueproof.cli.output import say_json, say_table
 
 
-def predict(model: Model, images: list[Path], /, *, top: int = 1, json: Json = False, loading: Loading = NO_LOADING) -> None:
+def predict(
+    model: Model, images: list[Path], /, *, top: int = 1, json: Json = False, loading: Loading = NO_LOADING
+) -> None:
     """Classify pictures.
 
     Args:
@@ -19,5 +21,9 @@ def predict(model: Model, images: list[Path], /, *, top: int = 1, json: Json = F
     if json:
         say_json([dataclasses.asdict(prediction) for prediction in predictions])
         return
-    rows = ([each.picture if not rank else "", name, f"{p:.1%}"] for each in predictions for rank, (name, p) in enumerate(each.top))
+    rows = (
+        [each.picture if not rank else "", name, f"{p:.1%}"]
+        for each in predictions
+        for rank, (name, p) in enumerate(each.top)
+    )
     say_table(["picture", "class", "probability"], rows, left=2)

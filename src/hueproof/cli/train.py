@@ -43,7 +43,14 @@ def _say_run(run: "Run", json: bool) -> None:
 
 
 def train(
-    data: Data, /, *, out: Out, resume: Resume = False, config: Config = None, json: Json = False, settings: _Typed | None = None
+    data: Data,
+    /,
+    *,
+    out: Out,
+    resume: Resume = False,
+    config: Config = None,
+    json: Json = False,
+    settings: _Typed | None = None,
 ) -> None:
     """Train a classifier, with any colour symmetry."""
     import hueproof

@@ -26,7 +26,7 @@ def check_images(images: Tensor) -> None:
         return
     down, across = (max(1, side // _SAMPLES_PER_SIDE) for side in images.shape[-2:])
     low, high = map(float, torch.aminmax(images.detach()[..., ::down, ::across]))
-    if _LOWEST <= low and high <= _HIGHEST:
+    if low >= _LOWEST and high <= _HIGHEST:
         return
     if low < _LOWEST:
         cause = "they look normalised already; pass them without normalisation"

@@ -198,7 +198,9 @@ class ColorGroup:
             return True
         centre, scale = (torch.tensor(x, dtype=torch.float64, device="cpu").view(3, 1, 1) for x in (mean, std))
         probes = torch.eye(4, 3, dtype=torch.float64, device="cpu").view(4, 3, 1, 1)
-        return torch.allclose(self.shift_filters((probes - centre) / scale), (self.shift_filters(probes) - centre) / scale)
+        return torch.allclose(
+            self.shift_filters((probes - centre) / scale), (self.shift_filters(probes) - centre) / scale
+        )
 
 
 def _usual_space(cycles: Sequence[Cycle]) -> Space:

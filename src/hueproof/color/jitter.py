@@ -35,7 +35,8 @@ class Jitter:
     def draw(self, shape: int | torch.Size, generator: torch.Generator | None = None) -> dict[str, Tensor]:
         """Amounts for that many images."""
         return {
-            name: low + (high - low) * torch.rand(shape, generator=generator) for name, (low, high) in self.bounds.items()
+            name: low + (high - low) * torch.rand(shape, generator=generator)
+            for name, (low, high) in self.bounds.items()
         }
 
     @staticmethod

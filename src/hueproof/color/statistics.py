@@ -30,7 +30,9 @@ def tents(values: Tensor, count: int) -> Tensor:
 def hue_histogram(images: Tensor, bins: int = 72, by_chroma: bool = True) -> Tensor:
     """Shares (B, bins) of HSV hue. By chroma, grey pixels do not count; otherwise they count as red."""
     hue, saturation, value = rgb_to_hsv(images).flatten(2).unbind(1)
-    histogram = circular_histogram(hue, (saturation * value if by_chroma else torch.ones_like(hue))[:, None], bins)[:, 0]
+    histogram = circular_histogram(hue, (saturation * value if by_chroma else torch.ones_like(hue))[:, None], bins)[
+        :, 0
+    ]
     return F.normalize(histogram + 1e-9, p=1, dim=1)
 
 

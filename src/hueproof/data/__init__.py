@@ -7,6 +7,17 @@ from hueproof.data.load import DataLike, list_data, load_data
 from hueproof.data.pictures import Data, Pictures
 
 __all__ = [
-    "Data", "DataLike", "Decoded", "Pictures", "biased_color_mnist", "coloured_digits", "in_channels", "list_data",
-    "load_data", "long_tailed_color_mnist", "read_image", "to_bytes", "to_float",
+    "Data",
+    "DataLike",
+    "Decoded",
+    "Pictures",
+    "biased_color_mnist",
+    "coloured_digits",
+    "in_channels",
+    "list_data",
+    "load_data",
+    "long_tailed_color_mnist",
+    "read_image",
+    "to_bytes",
+    "to_float",
 ]

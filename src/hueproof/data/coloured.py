@@ -68,7 +68,11 @@ def biased_color_mnist(mnist: Data, spread_degrees: float | None = 48, seed: int
     def paint(split: str, intensities: np.ndarray, digits: np.ndarray, random: np.random.Generator) -> tuple:
         chosen = random.choice(len(digits), 1000, False) if split == "train" else np.arange(len(digits))
         digits = digits[chosen]
-        hues = random.uniform(0, 360, len(digits)) if spread_degrees is None else random.normal(36.0 * digits, spread_degrees)
+        hues = (
+            random.uniform(0, 360, len(digits))
+            if spread_degrees is None
+            else random.normal(36.0 * digits, spread_degrees)
+        )
         return _over_noise(intensities[chosen], _pure_colours(hues), 0.5, random), digits
 
     name = f"colormnist-biased:{'uniform' if spread_degrees is None else f'{spread_degrees:g}'}"

@@ -21,8 +21,15 @@ class Decoded:
     Every picture is read here, so a broken one is named before any training.
     """
 
-    def __init__(self, pictures: Pictures, framing: Framing, folder: Path | None = None, title: str = "pictures", draft: bool = False) -> None:
-        self.pictures, self._shape = pictures, (*framing.size, 3)
+    def __init__(
+        self,
+        pictures: Pictures,
+        framing: Framing,
+        folder: Path | None = None,
+        title: str = "pictures",
+        draft: bool = False,
+    ) -> None:
+        self.labels, self._count, self._shape = pictures.labels, len(pictures), (*framing.size, 3)
         in_memory = len(pictures) * np.prod(self._shape) <= MOST_IN_MEMORY
         self._array = np.empty((len(pictures) if in_memory else 0, *self._shape), np.uint8)
         self._file = None if in_memory else tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
@@ -38,7 +45,7 @@ class Decoded:
                 advance(len(batch))
 
     def __len__(self) -> int:
-        return len(self.pictures)
+        return self._count
 
     def __getitem__(self, positions: np.ndarray) -> Tensor:
         """Bytes (B, H, W, 3)."""

@@ -86,7 +86,9 @@ def _read_splits(folder: Path, left_out: LeftOut, labelled: bool) -> dict[str, P
         return read_idx(idx)
     inside = visible(folder / "data") if (folder / "data").is_dir() else []  # a clone of a Hugging Face data set
     if files := [path for path in (*entries, *inside) if path.suffix.lower() == ".parquet"]:
-        leave_out(left_out, "entries beside the Parquet files", (p for p in entries if p not in files and p.name != "data"))
+        leave_out(
+            left_out, "entries beside the Parquet files", (p for p in entries if p not in files and p.name != "data")
+        )
         return _read_parquet(files, left_out)
     tables = [path for path in entries if path.suffix.lower() in _TABLES and path.stem.lower() in SPLIT_NAMES]
     parts = _split_folders(folder, subfolders)

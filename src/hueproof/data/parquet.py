@@ -100,5 +100,7 @@ def read_parquet(paths: Sequence[Path]) -> Pictures:
         return Pictures.of(source, [str(label) for label in labels])
     pictures = Pictures.numbered(source, labels, classes)
     if "texture_label" in schemas[0].names:
-        return dataclasses.replace(pictures, textures=Pictures.numbered(source, values("texture_label"), classes).labels)
+        return dataclasses.replace(
+            pictures, textures=Pictures.numbered(source, values("texture_label"), classes).labels
+        )
     return pictures

@@ -59,17 +59,23 @@ class Pictures:
             return cls(source, np.arange(len(source)))
         cleaned = [clean_name(name) for name in names]
         numbers = {name: number for number, name in enumerate(sort_classes(cleaned))}
-        return cls(source, np.arange(len(source)), np.array([numbers[name] for name in cleaned], np.int64), tuple(numbers))
+        return cls(
+            source, np.arange(len(source)), np.array([numbers[name] for name in cleaned], np.int64), tuple(numbers)
+        )
 
     @classmethod
     def numbered(cls, source: Source, labels: Iterable[int], classes: Sequence[str] | None = None) -> "Pictures":
         """All of a source, with each picture's class by number."""
         numbers = np.asarray(labels)
         if numbers.shape != (len(source),) or numbers.dtype.kind not in "iu":
-            raise InputError(f"{len(source)} pictures need as many whole numbers as labels, not {numbers.shape} {numbers.dtype}")
+            raise InputError(
+                f"{len(source)} pictures need as many whole numbers as labels, not {numbers.shape} {numbers.dtype}"
+            )
         names = tuple(map(clean_name, classes)) if classes else tuple(map(str, range(min(numbers.max(), 10**6) + 1)))
         if len(wrong := np.flatnonzero((numbers < 0) | (numbers >= len(names)))):
-            raise InputError(f"{source.name(int(wrong[0]))} has the label {numbers[wrong[0]]}, outside 0 to {len(names) - 1}")
+            raise InputError(
+                f"{source.name(int(wrong[0]))} has the label {numbers[wrong[0]]}, outside 0 to {len(names) - 1}"
+            )
         return cls(source, np.arange(len(source)), numbers.astype(np.int64), names)
 
     def __len__(self) -> int:
@@ -160,7 +166,9 @@ class Pictures:
         with ThreadPoolExecutor(threads) as pool:
             pending: deque[Future[list[T | InputError]]] = deque()
             while len(broken) < _MOST_NAMED:
-                pending.extend(pool.submit(work, chunk) for chunk in itertools.islice(chunks, 2 * threads - len(pending)))
+                pending.extend(
+                    pool.submit(work, chunk) for chunk in itertools.islice(chunks, 2 * threads - len(pending))
+                )
                 if not pending:
                     break
                 for result in pending.popleft().result():
@@ -169,13 +177,19 @@ class Pictures:
                     elif not broken:
                         yield result
         if broken:
-            raise InputError(broken[0] if len(broken) == 1 else "these pictures cannot be read:\n  " + "\n  ".join(broken))
+            raise InputError(
+                broken[0] if len(broken) == 1 else "these pictures cannot be read:\n  " + "\n  ".join(broken)
+            )
 
     def batches(self, framing: Framing, size: int, draft: bool = False) -> Iterator[np.ndarray]:
         """Framed pictures as bytes (B, H, W, 3). `draft` decodes large JPEGs at a lower scale, which is much faster."""
         items = self.source.items if isinstance(self.source, InMemory) else None
         framed = framing.size == (framing.resize, framing.resize)
-        if framed and isinstance(items, np.ndarray) and (items.dtype, items.shape[1:]) == (np.uint8, (*framing.size, 3)):
+        if (
+            framed
+            and isinstance(items, np.ndarray)
+            and (items.dtype, items.shape[1:]) == (np.uint8, (*framing.size, 3))
+        ):
             yield from (items[self.indices[start : start + size]] for start in range(0, len(self), size))
             return
         frames = self.map(lambda _, image: np.asarray(framing.picture(image)), 3 * max(framing.size) if draft else None)
@@ -201,14 +215,18 @@ class Data:
         for spelling in classes:
             other = spellings.setdefault(spelling.casefold(), spelling)
             if other != spelling and not any({other, spelling} <= set(listed) for listed in lists):
-                raise InputError(f"{name}: one split has the class {other!r} and another {spelling!r}; spell them alike")
+                raise InputError(
+                    f"{name}: one split has the class {other!r} and another {spelling!r}; spell them alike"
+                )
         return cls(name, {split: pictures.with_classes(classes) for split, pictures in splits.items()}, left_out or {})
 
     @property
     def classes(self) -> tuple[str, ...]:
         return max((pictures.classes for pictures in self.splits.values()), key=len)
 
-    def pick(self, split: str | None, preferred: Sequence[str] = ("test", "validation", WHOLE, "train")) -> tuple[str, Pictures]:
+    def pick(
+        self, split: str | None, preferred: Sequence[str] = ("test", "validation", WHOLE, "train")
+    ) -> tuple[str, Pictures]:
         """The named split, or else the first of `preferred` that there is."""
         if split is None:
             split = next((name for name in preferred if name in self.splits), next(iter(self.splits)))

@@ -19,7 +19,10 @@ DOWNLOADS: dict[str, tuple[str, dict[str, Any]]] = {
     "cifar10": ("CIFAR10", _TRAIN_FLAG),
     "cifar100": ("CIFAR100", _TRAIN_FLAG),
     "stl10": ("STL10", {"train": {"split": "train"}, "test": {"split": "test"}}),
-    "flowers102": ("Flowers102", {"train": {"split": "train"}, "validation": {"split": "val"}, "test": {"split": "test"}}),
+    "flowers102": (
+        "Flowers102",
+        {"train": {"split": "train"}, "validation": {"split": "val"}, "test": {"split": "test"}},
+    ),
 }
 
 
@@ -51,7 +54,9 @@ def download(name: str) -> dict[str, Pictures]:
 
     kind, splits = DOWNLOADS[name]
     try:
-        loaded = {split: getattr(datasets, kind)(download_folder(), download=True, **how) for split, how in splits.items()}
+        loaded = {
+            split: getattr(datasets, kind)(download_folder(), download=True, **how) for split, how in splits.items()
+        }
     except (OSError, RuntimeError) as error:
         raise InputError(
             f"cannot download {name} ({' '.join(str(error).split())[:200]}). "

@@ -46,7 +46,9 @@ def read_table(
         rows = list(_rows(path, text, delimiter))
         for number, (_, cells) in enumerate(rows[:_HEADER_WITHIN]):
             headings = [re.sub(r"[\s_-]", "", cell).casefold() for cell in cells]
-            places = {key: [headings.index(name) for name in names if name in headings] for key, names in columns.items()}
+            places = {
+                key: [headings.index(name) for name in names if name in headings] for key, names in columns.items()
+            }
             found = {key: options[0] for key, options in places.items() if options}
             candidate = found, headings, rows[number + 1 :]
             if headerless and number == 0 and Path(cells[0]).suffix.lower() in SUFFIXES:

@@ -14,11 +14,11 @@ from hueproof.errors import InputError
 from hueproof.models import Classifier
 from hueproof.settings import Settings
 from hueproof.training.loop import Loop
-from hueproof.training.objectives import Objective
+from hueproof.training.objectives import OnViews
 from hueproof.training.views import Batch, Views
 
 
-class Distillation(Objective):
+class Distillation(OnViews):
     def __init__(self, student: Classifier, teacher: Classifier, views: Views) -> None:
         super().__init__(student, views)
         self.teacher = teacher.requires_grad_(False)
@@ -40,13 +40,17 @@ def check_tunable(model: Classifier) -> None:
         raise InputError(f"{model.name} cannot be fine-tuned: that needs a run, a timm model or a Hugging Face one")
 
 
-def finetune(hardened: Classifier, original: Classifier, pictures: Decoded, side: int, epochs: int, seed: int = 0) -> Classifier:
+def finetune(
+    hardened: Classifier, original: Classifier, pictures: Decoded, side: int, epochs: int, seed: int = 0
+) -> Classifier:
     """A tuned copy of `hardened`. Neither given model changes."""
     check_tunable(original)
     student = copy.deepcopy(hardened)
     student.network.requires_grad_(True)
     objective = Distillation(student, copy.deepcopy(original), Views(side, Jitter({}), (0.5, 1.0)))
-    settings = Settings(epochs=epochs, batch_size=16, learning_rate=2e-5, weight_decay=0.0, schedule="cosine", seed=seed)
+    settings = Settings(
+        epochs=epochs, batch_size=16, learning_rate=2e-5, weight_decay=0.0, schedule="cosine", seed=seed
+    )
     with tempfile.TemporaryDirectory() as folder:
         Loop(objective, pictures, settings, Path(folder), score=dict).run(on_epoch=lambda record: None)
     return student.to(original.device)

@@ -20,7 +20,9 @@ _FOLDS = 3
 
 def parse_targets(against: str | Iterable[str]) -> list[str]:
     """Names of canonical forms or actions, in the order in which they are undone: light first, hue last."""
-    parts = (part.strip().lower().replace("_", "-") for part in (against.split(",") if isinstance(against, str) else against))
+    parts = (
+        part.strip().lower().replace("_", "-") for part in (against.split(",") if isinstance(against, str) else against)
+    )
     names = {_ALIASES.get(part, part) for part in parts}
     known = dict.fromkeys([*(name for name in ACTIONS if name not in CANONICAL_FORMS), *CANONICAL_FORMS])
     if not names or (wrong := sorted(names - set(known))):

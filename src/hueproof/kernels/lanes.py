@@ -107,6 +107,16 @@ power_of_two = _operation(
 )
 
 
+def _add_lanes(builder: Any, values: Any) -> Any:
+    for distance in (4, 2, 1):
+        partners = ir.Constant(_INTS, [lane ^ distance for lane in range(WIDTH)])
+        values = builder.fadd(values, builder.shuffle_vector(values, values, partners))
+    return builder.extract_element(values, _INT(0))
+
+
+add_lanes = _operation(types.float32, _add_lanes)
+
+
 def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> tuple[Any, ir.VectorType]:
     vector = {types.float32: _FLOATS, types.uint8: _BYTES}[kind.dtype]
     start = builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
@@ -114,7 +124,9 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> 
 
 
 def _first_lanes(builder: Any, count: Any) -> Any:
-    return builder.icmp_signed("<", ir.Constant(_INTS, list(range(WIDTH))), _broadcast(builder, builder.trunc(count, _INT)))
+    return builder.icmp_signed(
+        "<", ir.Constant(_INTS, list(range(WIDTH))), _broadcast(builder, builder.trunc(count, _INT))
+    )
 
 
 def _masked(verb: str, vector: ir.VectorType) -> str:
@@ -184,10 +196,14 @@ def block_transform(matrix: Sequence[Sequence[float]]) -> Any:
     def transform(_: Any, source: Any, at: Any, stride: Any, target: Any, to: Any, target_stride: Any) -> Any:
         def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
             def place(kind: Any, array: Any, start: Any, step: Any, index: int) -> Any:
-                return _address(context, builder, kind, array, builder.add(start, builder.mul(step, step.type(index))))[0]
+                return _address(context, builder, kind, array, builder.add(start, builder.mul(step, step.type(index))))[
+                    0
+                ]
 
             columns = [
-                multiply(builder, [builder.load(place(source, *arguments[:3], i * size + j), align=1) for i in range(size)])
+                multiply(
+                    builder, [builder.load(place(source, *arguments[:3], i * size + j), align=1) for i in range(size)]
+                )
                 for j in range(size)
             ]
             for i, row in enumerate(zip(*columns, strict=True)):

@@ -90,6 +90,14 @@ def _source_digest(*files: str) -> int:
     return zlib.crc32(b"".join(path.read_bytes() for path in paths))
 
 
+def compiled(function: Callable[..., Any], parallel: bool = False) -> Any:
+    """A function that is compiled on first use, cached on disk, and runs without the interpreter's lock."""
+    dispatcher = numba.njit(function, nogil=True, parallel=parallel)
+    with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles
+        dispatcher.enable_caching()
+    return dispatcher
+
+
 body: Callable[..., None]  # each kernel gets copies of the two drivers below, with this name bound to its loop
 
 
@@ -116,14 +124,12 @@ class Kernel:
         # Numba names a cache file after the driver and watches only this file, so the name covers the other sources.
         digest = _source_digest(*(function.__code__.co_filename for function in self._functions))
         name = "_".join([*(function.__name__ for function in self._functions), f"{digest:x}"])
-        compiled = []
+        drivers = []
         for template in (_serial, _parallel):
             driver = FunctionType(template.__code__, {**globals(), "body": self._functions[0]})
             driver.__qualname__ = name + template.__name__
-            compiled.append(numba.njit(driver, nogil=True, parallel=template is _parallel))
-            with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles
-                compiled[-1].enable_caching()
-        return compiled
+            drivers.append(compiled(driver, parallel=template is _parallel))
+        return drivers
 
     def __call__(self, size: int, *arguments: Any) -> None:
         """Run the loop. `size` is about how many values it touches."""

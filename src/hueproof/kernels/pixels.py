@@ -31,7 +31,7 @@ def _kernel(function: Formula) -> Kernel:
             for pixel in range(first, min(first + _SPAN, area), WIDTH):
                 at, left = image * 3 * area + pixel, area - pixel
                 colour = load(source, at, left), load(source, at + area, left), load(source, at + 2 * area, left)
-                result = function(*(colour + given)[:arity])  # noqa: RUF005
+                result = function(*(colour + given)[:arity])
                 store(target, at, left, result[0])
                 store(target, at + area, left, result[1])
                 store(target, at + 2 * area, left, result[2])
@@ -69,7 +69,9 @@ def map_pixels(function: Formula, images: Tensor, *amounts: float | Tensor) -> T
             table[..., column] = values.detach().numpy()
         result = allocate(*images.shape) if images.is_floating_point() else images.new_empty(images.shape)
         area = images.shape[-2] * images.shape[-1]
-        _kernel(function)(images.numel(), flat(images.contiguous()), table.reshape(-1, _MOST_AMOUNTS), area, flat(result))
+        _kernel(function)(
+            images.numel(), flat(images.contiguous()), table.reshape(-1, _MOST_AMOUNTS), area, flat(result)
+        )
         return result
     channels = images.to(torch.promote_types(images.dtype, torch.float32)).unbind(-3)
     result = torch.stack(function(*channels, *(values[..., None, None] for values in given)), -3)

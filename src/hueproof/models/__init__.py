@@ -6,4 +6,15 @@ from hueproof.models.loading import ModelLike, load, save
 from hueproof.models.network import Architecture, Network, create_model
 from hueproof.models.registry import list_models
 
-__all__ = ["Architecture", "Classifier", "Cost", "ModelLike", "Network", "cost", "create_model", "list_models", "load", "save"]
+__all__ = [
+    "Architecture",
+    "Classifier",
+    "Cost",
+    "ModelLike",
+    "Network",
+    "cost",
+    "create_model",
+    "list_models",
+    "load",
+    "save",
+]

@@ -40,11 +40,19 @@ def export(model: ModelLike, out: PathLike) -> Path:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            program = torch.onnx.export(classifier, (example,), dynamic_shapes=(free,), dynamo=True, verbose=False, **names)  # type: ignore[arg-type]
+            program = torch.onnx.export(
+                classifier, (example,), dynamic_shapes=(free,), dynamo=True, verbose=False, **names
+            )  # type: ignore[arg-type]
     except torch.onnx.OnnxExporterError as error:
-        raise InputError(f"{classifier.name} cannot be exported: {str(error.__cause__ or error).splitlines()[0]}") from error
+        raise InputError(
+            f"{classifier.name} cannot be exported: {str(error.__cause__ or error).splitlines()[0]}"
+        ) from error
     assert program is not None and classifier.framing is not None
-    known = {"framing": dataclasses.asdict(classifier.framing), "classes": classifier.classes, "embeds_only": classifier.embeds_only}
+    known = {
+        "framing": dataclasses.asdict(classifier.framing),
+        "classes": classifier.classes,
+        "embeds_only": classifier.embeds_only,
+    }
     program.model.metadata_props[ONNX_METADATA] = json.dumps(known)
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths

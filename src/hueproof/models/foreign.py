@@ -56,7 +56,14 @@ def from_timm(name: str, pretrained: bool = True) -> Classifier:
     if classes is None and (subset := infer_imagenet_subset(model)):
         classes = ImageNetInfo(subset).label_descriptions()
     origin = {"kind": "timm", "name": f"{config['architecture']}.{config['tag']}" if config.get("tag") else name}
-    return Classifier(_Timm(model), timm_framing(config), classes, name=f"timm:{name}", origin=origin, embeds_only=not model.num_classes)
+    return Classifier(
+        _Timm(model),
+        timm_framing(config),
+        classes,
+        name=f"timm:{name}",
+        origin=origin,
+        embeds_only=not model.num_classes,
+    )
 
 
 class _Transformers(nn.Module):
@@ -119,7 +126,12 @@ def from_transformers(name: str) -> Classifier:
         _processor_framing(name, processor),
         None if embeds_only else [config.id2label[index] for index in range(config.num_labels)],
         name=f"hf:{name}",
-        origin={"kind": "transformers", "config": json.loads(config.to_json_string(use_diff=False)), "mean": mean, "std": std},
+        origin={
+            "kind": "transformers",
+            "config": json.loads(config.to_json_string(use_diff=False)),
+            "mean": mean,
+            "std": std,
+        },
         embeds_only=embeds_only,
     )
 
@@ -157,10 +169,14 @@ def from_onnx(path: Path) -> Classifier:
     if stored := network.session.get_modelmeta().custom_metadata_map.get(ONNX_METADATA):
         known = json.loads(stored)
         framing = Framing.from_json(known["framing"])
-        return Classifier(network, framing, known["classes"], name=path.name, origin=origin, embeds_only=known["embeds_only"])
+        return Classifier(
+            network, framing, known["classes"], name=path.name, origin=origin, embeds_only=known["embeds_only"]
+        )
     height, width = network.sides
     fixed = Framing((height, width), min(height, width)) if height and width else None
-    assumption = f"{path.name} does not say how to normalise pictures; it was given sRGB in [0, 1] (see --mean and --std)."
+    assumption = (
+        f"{path.name} does not say how to normalise pictures; it was given sRGB in [0, 1] (see --mean and --std)."
+    )
     return Classifier(network, fixed, name=path.name, origin=origin, assumptions=[assumption])
 
 

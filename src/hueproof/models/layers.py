@@ -46,7 +46,9 @@ class Layers:
     normalisation: tuple[Sequence[float], Sequence[float]] | None = None
     ended_stages: int = field(default=0, init=False)
 
-    def first(self, outputs: int, size: int, stride: int = 1, padding: int | None = None, bias: bool = False) -> nn.Module:
+    def first(
+        self, outputs: int, size: int, stride: int = 1, padding: int | None = None, bias: bool = False
+    ) -> nn.Module:
         """The convolution that reads sRGB pictures."""
         padding = size // 2 if padding is None else padding
         mean, std = self.normalisation or _NORMALISATION[self.group.space if self.group else "rgb"]
@@ -55,7 +57,14 @@ class Layers:
         return LiftConv2d(self.group, 3, outputs, size, stride, padding, bias=bias, mean=mean, std=std)
 
     def conv(
-        self, inputs: int, outputs: int, size: int, stride: int = 1, padding: int | None = None, groups: int = 1, bias: bool = False
+        self,
+        inputs: int,
+        outputs: int,
+        size: int,
+        stride: int = 1,
+        padding: int | None = None,
+        groups: int = 1,
+        bias: bool = False,
     ) -> nn.Module:
         arguments = inputs, outputs, size, stride, size // 2 if padding is None else padding, 1, groups, bias
         if self.group is None:
@@ -68,7 +77,9 @@ class Layers:
     def normed(self, conv: nn.Module, channels: int, relu: bool = True) -> ConvNorm:
         return ConvNorm(conv, self.norm(channels), relu)
 
-    def unit(self, inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1, relu: bool = True) -> ConvNorm:
+    def unit(
+        self, inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1, relu: bool = True
+    ) -> ConvNorm:
         """A padded convolution, a norm and ReLU."""
         return self.normed(self.conv(inputs, outputs, size, stride, groups=groups), outputs, relu)
 

@@ -70,7 +70,9 @@ def load(
         loaded = loaded.replace(framing=loaded.framing or Framing.square(size))
     if classes is not None:
         if loaded.classes is not None or loaded.embeds_only:
-            raise InputError(f"{loaded.name} has {'no' if loaded.embeds_only else 'its own'} classes; leave the names out")
+            raise InputError(
+                f"{loaded.name} has {'no' if loaded.embeds_only else 'its own'} classes; leave the names out"
+            )
         loaded = loaded.replace(classes=classes)
     if mean is not None or std is not None:
         if mean is None or std is None or len(mean) != 3 or len(std) != 3 or min(std) <= 0:

@@ -30,10 +30,16 @@ def make_stem(layers: Layers, channels: int, stem: Stem) -> nn.Module:
     return nn.Sequential(layers.normed(layers.first(channels, 7, 2), channels), GroupMaxPool2d(3, 2, 1))
 
 
-def _block(layers: Layers, inputs: int, width: int, stride: int, bottleneck: bool, cardinality: int) -> tuple[Residual, int]:
+def _block(
+    layers: Layers, inputs: int, width: int, stride: int, bottleneck: bool, cardinality: int
+) -> tuple[Residual, int]:
     if bottleneck:
         inner, outputs = width if cardinality == 1 else max(1, round(2 * width / cardinality)) * cardinality, 4 * width
-        units = [layers.unit(inputs, inner, 1), layers.unit(inner, inner, 3, stride, cardinality), layers.unit(inner, outputs, 1)]
+        units = [
+            layers.unit(inputs, inner, 1),
+            layers.unit(inner, inner, 3, stride, cardinality),
+            layers.unit(inner, outputs, 1),
+        ]
     else:
         outputs, units = width, [layers.unit(inputs, width, 3, stride), layers.unit(width, width, 3)]
     same = stride == 1 and inputs == outputs

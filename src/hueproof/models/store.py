@@ -24,7 +24,9 @@ DESCRIPTION, WEIGHTS, CHECKPOINT, ONNX_COPY = "model.json", "model.safetensors",
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
-    copies = {name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
+    copies = {
+        name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()
+    }
     try:
         with replacing(path) as temporary:
             save_file(copies, temporary, metadata)
@@ -56,7 +58,11 @@ def wrap_network(network: Network, framing: Framing | None, classes: Any = None,
 
 
 def _own_tensors(model: Classifier) -> dict[str, Tensor]:
-    return {key: x for key, x in model.state_dict().items() if model.origin["kind"] != "callable" or key.startswith("front.")}
+    return {
+        key: x
+        for key, x in model.state_dict().items()
+        if model.origin["kind"] != "callable" or key.startswith("front.")
+    }
 
 
 def write_model(model: Classifier, folder: Path) -> None:

@@ -98,8 +98,13 @@ def _convert(model: nn.Module, group: ColorGroup, separable: bool, mean: Sequenc
         elif type(layer) is nn.MaxPool2d:
             new = GroupMaxPool2d(layer.kernel_size, layer.stride, layer.padding)
         elif type(layer) is nn.AvgPool2d:
-            new = GroupAvgPool2d(layer.kernel_size, layer.stride, layer.padding, layer.ceil_mode, layer.count_include_pad)
-        elif isinstance(layer, nn.ReLU | nn.SiLU | nn.Identity | nn.Sequential) or type(layer).__module__ == type(model).__module__:
+            new = GroupAvgPool2d(
+                layer.kernel_size, layer.stride, layer.padding, layer.ceil_mode, layer.count_include_pad
+            )
+        elif (
+            isinstance(layer, nn.ReLU | nn.SiLU | nn.Identity | nn.Sequential)
+            or type(layer).__module__ == type(model).__module__
+        ):
             continue
         else:
             raise InputError(f"this ResNet's {name} ({type(layer).__name__}) has no equivariant form here")

@@ -10,7 +10,21 @@ from hueproof.nn.plain import to_plain
 from hueproof.nn.pool import GroupAdaptiveAvgPool2d, GroupAvgPool2d, GroupDropout, GroupMaxPool2d, GroupPool
 
 __all__ = [
-    "Canonical", "ConvNorm", "GroupAdaptiveAvgPool2d", "GroupAvgPool2d", "GroupBatchNorm", "GroupConv2d", "GroupDropout", "GroupInstanceNorm",
-    "GroupLayerNorm", "GroupMaxPool2d", "GroupPool", "LiftConv2d", "PermutingLinear", "Standardize",
-    "equivariance_error", "invariance_error", "to_plain",
+    "Canonical",
+    "ConvNorm",
+    "GroupAdaptiveAvgPool2d",
+    "GroupAvgPool2d",
+    "GroupBatchNorm",
+    "GroupConv2d",
+    "GroupDropout",
+    "GroupInstanceNorm",
+    "GroupLayerNorm",
+    "GroupMaxPool2d",
+    "GroupPool",
+    "LiftConv2d",
+    "PermutingLinear",
+    "Standardize",
+    "equivariance_error",
+    "invariance_error",
+    "to_plain",
 ]

@@ -141,6 +141,8 @@ class GroupConvBase(GroupModule):
 
     def extra_repr(self) -> str:
         defaults = {"stride": (1, 1), "padding": (0, 0), "dilation": (1, 1), "groups": 1, "padding_mode": "zeros"}
-        changed = [f"{name}={getattr(self, name)!r}" for name, usual in defaults.items() if getattr(self, name) != usual]
+        changed = [
+            f"{name}={getattr(self, name)!r}" for name, usual in defaults.items() if getattr(self, name) != usual
+        ]
         start = f"{self.group.name!r}, {self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"
         return ", ".join([start, *changed, *(["bias=False"] if self.bias is None else [])])

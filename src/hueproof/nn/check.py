@@ -36,9 +36,7 @@ def _relative_error(module: Function, images: Tensor, shifts: Iterable[tuple[Ten
     return float(torch.stack(errors).max())
 
 
-def equivariance_error(
-    module: Function, group: ColorGroup | str, images: Tensor, output: Output = "auto"
-) -> float:
+def equivariance_error(module: Function, group: ColorGroup | str, images: Tensor, output: Output = "auto") -> float:
     """The worst relative error, over the group's elements, between shifting `images` and permuting the output.
 
     `"equivariant"` outputs have the group on axis 2, or are logits in orbit order; `"invariant"` ones should not

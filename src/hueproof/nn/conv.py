@@ -158,7 +158,9 @@ class GroupConv2d(GroupConvBase):
             )
         size = self.output_size(*features.shape[-2:])
         if size[0] < 1 or size[1] < 1:
-            raise InputError(f"features of {tuple(features.shape[-2:])} px are smaller than the kernel {self.kernel_size}")
+            raise InputError(
+                f"features of {tuple(features.shape[-2:])} px are smaller than the kernel {self.kernel_size}"
+            )
         method = self.method_for(features)
         if method == "dense":
             return self._convolve_bank(self._pad(features.flatten(1, 2)), self.dense_filters())
@@ -185,7 +187,10 @@ class GroupConv2d(GroupConvBase):
         return torch.tensordot(self._synthesise, torch.stack([to_planes(product) for product in products]), 1)
 
     def _infer(self, plan: TiledConvolution, planes: Tensor, epilogue: Epilogue | None) -> Tensor:
-        key = plan.winograd, [fingerprint(weight) for weight in (self.weight, self.spatial_weight) if weight is not None]
+        key = (
+            plan.winograd,
+            [fingerprint(weight) for weight in (self.weight, self.spatial_weight) if weight is not None],
+        )
         cache = self._cache
         if cache is None or cache[0] != key:
             cache = self._cache = key, plan.filters(self._spectrum(pad=True))

@@ -109,7 +109,9 @@ def _backward_rows(
             store(of_features, at, left, values * load(terms, 3 * channels + channel, left))
 
 
-def _channel_means(features: Tensor, centre: Tensor, gradient: Tensor | None = None, gate: Tensor | None = None) -> Tensor:
+def _channel_means(
+    features: Tensor, centre: Tensor, gradient: Tensor | None = None, gate: Tensor | None = None
+) -> Tensor:
     shape = torch.get_num_threads(), 2 * len(centre) + 16  # the spare values keep threads off one cache line
     sums = np.zeros(shape)
     arrays = flat(features), flat(centre), _optional(gradient), _optional(gate), np.empty(shape, np.float32), sums
@@ -155,7 +157,9 @@ class FusedBatchNorm(torch.autograd.Function):
         if needs_reference(gradient):
 
             def reference(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-                return F.batch_norm(features.flatten(0, -2), None, None, weight, bias, True, eps=ctx.eps).view_as(features)
+                return F.batch_norm(features.flatten(0, -2), None, None, weight, bias, True, eps=ctx.eps).view_as(
+                    features
+                )
 
             gated = gradient if gate is None else gradient * (gate > 0)
             found = reference_gradients(reference, (features, weight, bias), gated)

@@ -26,7 +26,9 @@ class GroupBatchNorm(_BatchNorm):
 
     def _check_input_dim(self, features: Tensor) -> None:
         if features.ndim not in (4, 5) or features.shape[1] != self.num_features:
-            raise InputError(f"expected features shaped (B, {self.num_features}, [G,] H, W), got {tuple(features.shape)}")
+            raise InputError(
+                f"expected features shaped (B, {self.num_features}, [G,] H, W), got {tuple(features.shape)}"
+            )
 
     def is_compiled(self, features: Tensor) -> bool:
         return self.affine and self.track_running_stats and can_launch(features) and can_launch(self.weight)
@@ -34,7 +36,9 @@ class GroupBatchNorm(_BatchNorm):
     def epilogue(self, residual: Tensor | None, relu: bool) -> Epilogue:
         assert self.running_mean is not None and self.running_var is not None
         affine = normalising(self.running_mean, self.running_var, self.weight, self.bias, self.eps)
-        return Epilogue(affine, None if residual is None else to_planes(residual).contiguous(), 0.0 if relu else -math.inf)
+        return Epilogue(
+            affine, None if residual is None else to_planes(residual).contiguous(), 0.0 if relu else -math.inf
+        )
 
     def forward(self, features: Tensor, residual: Tensor | None = None, relu: bool = False) -> Tensor:
         self._check_input_dim(features)
@@ -49,7 +53,9 @@ class GroupBatchNorm(_BatchNorm):
             self._track(*statistics, planes.numel() // self.num_features)
             addend = None if residual is None else to_planes(residual).contiguous()
             return from_planes(FusedBatchNorm.apply(planes, self.weight, self.bias, addend, statistics, self.eps, relu))
-        elif self.is_compiled(features) and not (self.training or needs_gradient(features, residual, self.weight, self.bias)):
+        elif self.is_compiled(features) and not (
+            self.training or needs_gradient(features, residual, self.weight, self.bias)
+        ):
             return from_planes(self.epilogue(residual, relu)(to_planes(features).contiguous()))
         elif features.ndim == 5 and features.stride(1) == 1:
             # With the group in the batch's place, this is the channels-last order that PyTorch's kernels want.

@@ -53,7 +53,9 @@ def _plain_layer(layer: nn.Module) -> nn.Module | None:
         conv = _conv(layer, layer.weight.repeat(order, 1, 1, 1), bias, layer.groups * order)
         return nn.Sequential(read, conv, nn.Unflatten(1, (order, channels)), _GroupFirst())
     bias = None if layer.bias is None else layer.bias.repeat_interleave(order)
-    return nn.Sequential(read, _conv(layer, layer.dense_filters(), bias, layer.groups), nn.Unflatten(1, (channels, order)))
+    return nn.Sequential(
+        read, _conv(layer, layer.dense_filters(), bias, layer.groups), nn.Unflatten(1, (channels, order))
+    )
 
 
 @torch.no_grad()

@@ -11,15 +11,25 @@ from torch.nn import functional as F
 from hueproof.errors import InputError, unknown
 from hueproof.kernels.arithmetic import where
 from hueproof.kernels.lanes import WIDTH, load, spread, store
-from hueproof.kernels.launch import Kernel, allocate, can_launch, flat, needs_gradient, needs_reference, share
-from hueproof.kernels.launch import reference_gradients
+from hueproof.kernels.launch import (
+    Kernel,
+    allocate,
+    can_launch,
+    flat,
+    needs_gradient,
+    needs_reference,
+    reference_gradients,
+    share,
+)
 from hueproof.nn.layout import each_element, from_planes, to_planes
 
 Window = tuple[int, int, int]  # size, stride, padding
 
 
 @Kernel
-def _take_maxima(job: int, jobs: int, source: np.ndarray, window: np.ndarray, target: np.ndarray, winners: np.ndarray) -> None:
+def _take_maxima(
+    job: int, jobs: int, source: np.ndarray, window: np.ndarray, target: np.ndarray, winners: np.ndarray
+) -> None:
     size, stride, padding = window[0], window[1], window[2]
     _, height, width, channels = source.shape
     _, rows, columns, _ = target.shape
@@ -86,10 +96,14 @@ class _MaxPool(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, None]:  # type: ignore[override]
         (planes,) = ctx.saved_tensors
         if needs_reference(gradient):
-            pooled = reference_gradients(lambda x: to_planes(F.max_pool2d(from_planes(x), *ctx.window)), [planes], gradient)
+            pooled = reference_gradients(
+                lambda x: to_planes(F.max_pool2d(from_planes(x), *ctx.window)), [planes], gradient
+            )
             return pooled[0], None
         result = allocate(*planes.shape)
-        _spread_gradient(result.numel(), result.numpy(), np.array(ctx.window), gradient.contiguous().numpy(), flat(ctx.winners))
+        _spread_gradient(
+            result.numel(), result.numpy(), np.array(ctx.window), gradient.contiguous().numpy(), flat(ctx.winners)
+        )
         return result, None
 
 
@@ -114,7 +128,9 @@ class GroupMaxPool2d(nn.MaxPool2d):
         ):
             return super().forward(images)
         planes, window = to_planes(images).contiguous(), (size, stride, padding)
-        return from_planes(_MaxPool.apply(planes, window) if needs_gradient(planes) else _maxima(planes, window, False)[0])
+        return from_planes(
+            _MaxPool.apply(planes, window) if needs_gradient(planes) else _maxima(planes, window, False)[0]
+        )
 
 
 class GroupAvgPool2d(nn.AvgPool2d):

@@ -11,7 +11,9 @@ from hueproof.reporting.page import drawing, write_page
 PAGE, DOCUMENT = "report.html", "audit.json"
 
 
-def write_audit(result: AuditResult, out: PathLike, title: str | None = None, lead: Sequence[str] | None = None) -> Path:
+def write_audit(
+    result: AuditResult, out: PathLike, title: str | None = None, lead: Sequence[str] | None = None
+) -> Path:
     """Returns the page's path. `lead` replaces the opening sentences."""
     folder, results = prepare_folder(out), [result, *result.beside]
     write_json(folder / DOCUMENT, result.to_json())

@@ -23,7 +23,9 @@ def sweep_figure(results: Sequence[AuditResult], name: str, width: float = 4.4) 
     lines = []
     for index, result in enumerate(results):
         sweep, style = result.sweeps[name], line_style(index)
-        lines += axes.plot(sweep.amounts, sweep.scores, marker="o" if len(sweep.amounts) < 15 else None, markersize=4, **style)
+        lines += axes.plot(
+            sweep.amounts, sweep.scores, marker="o" if len(sweep.amounts) < 15 else None, markersize=4, **style
+        )
         low, high = np.transpose([outcome.interval for outcome in sweep.outcomes])
         axes.fill_between(sweep.amounts, low, high, color=style["color"], alpha=0.15, linewidth=0)
     metrics = " or ".join(dict.fromkeys(result.metric for result in results))
@@ -32,7 +34,9 @@ def sweep_figure(results: Sequence[AuditResult], name: str, width: float = 4.4) 
     axes.tick_params(bottom=False)
     amounts = torch.linspace(first.amounts[0], first.amounts[-1], 96)
     swatches = ACTIONS[name].shift(torch.tensor(_SWATCH).view(1, 3, 1, 1).repeat(96, 1, 1, 1), amounts)
-    strip.imshow(to_bytes(swatches).reshape(1, -1, 3), aspect="auto", extent=(first.amounts[0], first.amounts[-1], 0, 1))
+    strip.imshow(
+        to_bytes(swatches).reshape(1, -1, 3), aspect="auto", extent=(first.amounts[0], first.amounts[-1], 0, 1)
+    )
     strip.set(yticks=[], xlabel=first.title[0].upper() + first.title[1:] + (f" ({first.unit})" if first.unit else ""))
     strip.grid(False)
     if first.unit == "°":

@@ -25,7 +25,9 @@ def _history_figure(run: Run, curves: dict[str, str], title: str) -> Figure:
     axes = figure.subplots()
     for index, (key, name) in enumerate(curves.items()):
         if points := [(record["epoch"], record[key]) for record in run.history if key in record]:
-            axes.plot(*zip(*points, strict=True), label=name, marker="o" if len(points) < 15 else None, **line_style(index))
+            axes.plot(
+                *zip(*points, strict=True), label=name, marker="o" if len(points) < 15 else None, **line_style(index)
+            )
     axes.set(xlabel="Epoch", ylabel=title)
     axes.xaxis.get_major_locator().set_params(integer=True)
     if "loss" not in curves:

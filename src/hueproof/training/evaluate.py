@@ -69,7 +69,10 @@ def fit_linear(features: Tensor, labels: Tensor, classes: int, decay: float = 1e
     standardised, layer = (features - mean) / std, nn.Linear(features.shape[1], classes)
     nn.init.zeros_(layer.weight)
     nn.init.zeros_(layer.bias)
-    minimise(lambda: F.cross_entropy(layer(standardised), labels) + decay / 2 * layer.weight.square().sum(), layer.parameters())
+    minimise(
+        lambda: F.cross_entropy(layer(standardised), labels) + decay / 2 * layer.weight.square().sum(),
+        layer.parameters(),
+    )
     with torch.no_grad():
         layer.weight /= std
         layer.bias -= layer.weight @ mean

@@ -65,7 +65,7 @@ class _Scorer:
             return apply_to(function, self.splits[split], self.side, self.device)
 
     def _labels(self, split: str) -> Tensor:
-        return torch.as_tensor(self.splits[split].pictures.labels)
+        return torch.as_tensor(self.splits[split].labels)
 
     def _accuracy(self, predictions: Tensor, split: str) -> float:
         return int((predictions == self._labels(split)).sum()) / len(predictions)
@@ -81,7 +81,11 @@ class _Scorer:
         if "monitor" not in self.splits:
             return {}
         features = self._apply(self.network.embed, "monitor")
-        return {"knn_accuracy": self._accuracy(knn_predict(features, features, self._labels("monitor"), skip_own=True), "monitor")}
+        return {
+            "knn_accuracy": self._accuracy(
+                knn_predict(features, features, self._labels("monitor"), skip_own=True), "monitor"
+            )
+        }
 
     def _record(self, run: Run, split: str, predictions: Tensor) -> None:
         run.accuracy[split] = self._accuracy(predictions, split)
@@ -98,7 +102,9 @@ class _Scorer:
             for split, queries in features.items():
                 self._record(run, split, probe(queries).argmax(1))
                 if split != "train":
-                    run.knn_accuracy[split] = self._accuracy(knn_predict(queries, features["train"], self._labels("train")), split)
+                    run.knn_accuracy[split] = self._accuracy(
+                        knn_predict(queries, features["train"], self._labels("train")), split
+                    )
             self.network.head = probe
             self.network.architecture = dataclasses.replace(self.network.architecture, num_classes=len(run.classes))
         return self.network
@@ -118,7 +124,9 @@ def _logger(run: Run) -> Iterator[Callable[[Scores], None]]:
         yield write
 
 
-def _run(method: str, data: DataLike, out: PathLike, resume: bool, config: PathLike | None, given: dict[str, Any]) -> Run:
+def _run(
+    method: str, data: DataLike, out: PathLike, resume: bool, config: PathLike | None, given: dict[str, Any]
+) -> Run:
     given = {key: os.fspath(x) if isinstance(x, os.PathLike) else x for key, x in given.items()}
     given = given if config is None else read_settings(config) | given
     asked, contrastive = Settings.of(given), method != SUPERVISED
@@ -155,7 +163,9 @@ def _run(method: str, data: DataLike, out: PathLike, resume: bool, config: PathL
         counts = {name: len(part) for name, part in pictures.items()}
         run = Run(folder, method, dataset.name, settings, list(train.classes), counts, checksum, price, notes)
         scorer = _Scorer(network, splits, settings.size, device)
-        loop = Loop(objective, splits["train"], settings, folder, scorer.neighbours if contrastive else scorer.accuracies)
+        loop = Loop(
+            objective, splits["train"], settings, folder, scorer.neighbours if contrastive else scorer.accuracies
+        )
         if settings.tensorboard:
             import_extra("torch.utils.tensorboard", "tensorboard")
         run.write()
@@ -169,13 +179,21 @@ def _run(method: str, data: DataLike, out: PathLike, resume: bool, config: PathL
         return run
 
 
-def train(data: DataLike, out: PathLike, *, resume: bool = False, config: PathLike | None = None, **settings: Any) -> Run:
+def train(
+    data: DataLike, out: PathLike, *, resume: bool = False, config: PathLike | None = None, **settings: Any
+) -> Run:
     """Train a classifier into the folder `out`. `settings` are the fields of `Settings`, and override `config`."""
     return _run(SUPERVISED, data, out, resume, config, settings)
 
 
 def pretrain(
-    data: DataLike, out: PathLike, method: Method = "simclr", *, resume: bool = False, config: PathLike | None = None, **settings: Any
+    data: DataLike,
+    out: PathLike,
+    method: Method = "simclr",
+    *,
+    resume: bool = False,
+    config: PathLike | None = None,
+    **settings: Any,
 ) -> Run:
     """Learn embeddings without labels. If the data has labels, they serve to score and to fit a linear head."""
     if method not in get_args(Method):

@@ -4,13 +4,13 @@ import math
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import nn
 
 from hueproof import processes
-from hueproof.data import Decoded
 from hueproof.errors import InputError
 from hueproof.models.store import CHECKPOINT
 from hueproof.nn import GroupBatchNorm
@@ -25,6 +25,16 @@ Scores = dict[str, float]
 
 _STEPS_BETWEEN_CHECKS = 50
 _WORK_PER_SAVE = 30  # a checkpoint is written once training has run this many times as long as the last one took
+
+
+class Examples(Protocol):
+    """What a loop trains on, such as `Decoded` pictures."""
+
+    labels: np.ndarray | None
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, positions: np.ndarray) -> torch.Tensor: ...
 
 
 def _share_norm_statistics(module: nn.Module) -> None:
@@ -46,7 +56,7 @@ class Loop:
     def __init__(
         self,
         objective: Objective,
-        pictures: Decoded,
+        pictures: Examples,
         settings: Settings,
         folder: Path,
         score: Callable[[], Scores],
@@ -62,7 +72,9 @@ class Loop:
         if processes.count() > 1:
             _share_norm_statistics(objective)
         sharing = DistributedDataParallelKwargs(broadcast_buffers=False)
-        self.accelerator = Accelerator(cpu=processes.start().type == "cpu", mixed_precision="no", kwargs_handlers=[sharing])
+        self.accelerator = Accelerator(
+            cpu=processes.start().type == "cpu", mixed_precision="no", kwargs_handlers=[sharing]
+        )
         self.optimizer = make_optimizer(objective.to(self.accelerator.device), settings)
         resumes = self.checkpoint.exists()
         self.position = load_checkpoint(self.checkpoint, objective, self.optimizer) if resumes else Position()
@@ -88,7 +100,10 @@ class Loop:
                 if position.step == len(batches):
                     on_epoch(record := self._end_epoch())
                     shown = [f"{name.replace('_', ' ')} {x:.3f}" for name, x in record.items() if "accuracy" in name]
-                    advance(0, ", ".join([f"epoch {position.epoch}/{settings.epochs}", f"loss {record['loss']:.3f}", *shown]))
+                    advance(
+                        0,
+                        ", ".join([f"epoch {position.epoch}/{settings.epochs}", f"loss {record['loss']:.3f}", *shown]),
+                    )
                 processes.on_main(self._save_if_due)
         self.objective.eval()
         return position
@@ -98,7 +113,7 @@ class Loop:
         position, settings, device = self.position, self.settings, self.accelerator.device
         seeds = np.random.SeedSequence([settings.seed, position.epoch, position.step]).generate_state(2).tolist()
         torch.manual_seed(seeds[0] + processes.rank())
-        mine, labels = chosen[processes.my_part(len(chosen))], self.pictures.pictures.labels
+        mine, labels = chosen[processes.my_part(len(chosen))], self.pictures.labels
         targets = None if labels is None else torch.from_numpy(labels[mine]).to(device)
         batch = Batch(self.pictures[mine].to(device), targets, len(chosen), torch.Generator().manual_seed(seeds[1]))
         progress = (position.epoch + (position.step + 0.5) / self.steps[position.epoch]) / settings.epochs
@@ -115,8 +130,12 @@ class Loop:
     def _check_finite(self) -> None:
         weights = sum(x.sum() for x in self.objective.state_dict().values() if x.is_floating_point())
         if not math.isfinite(self.position.loss_sum + float(weights)):
-            kept = f" The last good checkpoint is still in {self.checkpoint.parent}." if self.checkpoint.exists() else ""
-            raise InputError(f"the loss stopped being finite in epoch {self.position.epoch + 1}; try a lower learning rate.{kept}")
+            kept = (
+                f" The last good checkpoint is still in {self.checkpoint.parent}." if self.checkpoint.exists() else ""
+            )
+            raise InputError(
+                f"the loss stopped being finite in epoch {self.position.epoch + 1}; try a lower learning rate.{kept}"
+            )
 
     def _end_epoch(self) -> Scores:
         position = self.position

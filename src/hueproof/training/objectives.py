@@ -16,15 +16,17 @@ from hueproof.training.views import Batch, Views
 class Objective(nn.Module):
     """Its state dict holds all that a resumed run needs besides the optimiser's state."""
 
-    def __init__(self, network: Network | Classifier, views: Views) -> None:
-        super().__init__()
-        self.network, self.views = network, views
-
     def forward(self, batch: Batch) -> Tensor:
         raise NotImplementedError
 
 
-class Supervised(Objective):
+class OnViews(Objective):
+    def __init__(self, network: Network | Classifier, views: Views) -> None:
+        super().__init__()
+        self.network, self.views = network, views
+
+
+class Supervised(OnViews):
     def __init__(self, network: Network, views: Views, label_smoothing: float = 0.0) -> None:
         super().__init__(network, views)
         self.label_smoothing = label_smoothing
@@ -44,7 +46,7 @@ def projection_head(inputs: int, hidden: int, outputs: int) -> nn.Module:
     return nn.Sequential(_normed_linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
 
 
-class SimCLR(Objective):
+class SimCLR(OnViews):
     """Chen et al. (2020). The negatives are the other pictures of the batch, from all processes."""
 
     def __init__(self, network: Network, views: Views, temperature: float = 0.2) -> None:
@@ -57,7 +59,7 @@ class SimCLR(Objective):
         return nt_xent(pairs[:, 0], pairs[:, 1], self.temperature, processes.my_part(batch.total))
 
 
-class MoCo(Objective):
+class MoCo(OnViews):
     """MoCo v2 (Chen et al., 2020). Keys come from a slow copy of the network, and earlier keys are the negatives."""
 
     queue: Tensor
@@ -80,12 +82,14 @@ class MoCo(Objective):
         return info_nce(queries.float(), keys, negatives)
 
 
-class SimSiam(Objective):
+class SimSiam(OnViews):
     """Chen and He (2021). Each view predicts the other's projection, and there are no negatives."""
 
     def __init__(self, network: Network, views: Views) -> None:
         super().__init__(network, views)
-        self.projector = nn.Sequential(_normed_linear(network.num_features, 1024), nn.ReLU(), _normed_linear(1024, 1024))
+        self.projector = nn.Sequential(
+            _normed_linear(network.num_features, 1024), nn.ReLU(), _normed_linear(1024, 1024)
+        )
         self.predictor = projection_head(1024, 256, 1024)
 
     def forward(self, batch: Batch) -> Tensor:

@@ -69,7 +69,9 @@ class Run:
         stored = {"method": self.method, **dataclasses.asdict(self.settings)}
         for name, value in {"method": method, **given}.items():
             if value is not None and value != stored[name]:
-                raise InputError(f"{self.folder} was started with {name}={stored[name]}, so it cannot resume with {value}")
+                raise InputError(
+                    f"{self.folder} was started with {name}={stored[name]}, so it cannot resume with {value}"
+                )
 
 
 @contextlib.contextmanager

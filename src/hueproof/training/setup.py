@@ -28,7 +28,9 @@ def choose_splits(data: Data, settings: Settings, needs_labels: bool) -> tuple[d
         raise InputError(f"{data.name} has no training pictures, only {' and '.join(data.splits)}")
     train, notes = data.pick(None, ("train", WHOLE))[1], data.notes()
     if needs_labels and train.labels is None:
-        raise InputError(f"{data.name} has no labels; put each class in a folder of its own, or give a CSV file with labels")
+        raise InputError(
+            f"{data.name} has no labels; put each class in a folder of its own, or give a CSV file with labels"
+        )
     present = [] if train.labels is None else np.unique(train.labels).tolist()
     if needs_labels and len(present) < 2:
         raise InputError(f"{data.name} has only one class, {train.classes[present[0]]!r}; training needs at least two")
@@ -47,7 +49,9 @@ def choose_splits(data: Data, settings: Settings, needs_labels: bool) -> tuple[d
             splits |= {"train": rest, "validation": held}
             notes.append(f"{len(held)} of the {len(train)} training pictures are held out for validation.")
     splits["train"] = splits["train"].sample(settings.limit)
-    if (labels := splits["train"].labels) is not None and (unseen := np.setdiff1d(np.arange(len(train.classes)), labels)).size:
+    if (labels := splits["train"].labels) is not None and (
+        unseen := np.setdiff1d(np.arange(len(train.classes)), labels)
+    ).size:
         notes.append(f"These classes have no training pictures: {some(train.classes[index] for index in unseen)}.")
     return splits, notes
 
@@ -57,7 +61,7 @@ def load_start(settings: Settings) -> Classifier | None:
         return None
     start = load(settings.start)
     if not isinstance(start.network, Network) or len(start.front):
-        raise InputError(f"start must be a run of train or pretrain; for a timm model, give it as the model")
+        raise InputError("start must be a run of train or pretrain; for a timm model, give it as the model")
     return start
 
 
@@ -72,7 +76,9 @@ def resolve(given: Mapping[str, Any], train: Pictures, start: Classifier | None,
         inherited = {"model": start.origin["name"], **{key: start.origin[key] for key in ("symmetry", *_LAYER_OPTIONS)}}
         for name, value in inherited.items():
             if given.get(name) not in (None, value):
-                raise InputError(f"{settings.start} has {name}={value}, so a run that starts from it cannot have {given[name]}")
+                raise InputError(
+                    f"{settings.start} has {name}={value}, so a run that starts from it cannot have {given[name]}"
+                )
         if settings.standardize == "data":
             raise InputError(f"{settings.start} has its own normalisation; leave standardize out")
         settings = dataclasses.replace(settings, **inherited)
@@ -108,7 +114,9 @@ def _statistics(train: Pictures, symmetry: Symmetry, side: int) -> dict[str, lis
 def build_network(settings: Settings, train: Pictures, classes: tuple[str, ...], start: Classifier | None) -> Network:
     """The network with its first weights, which depend only on the seed and the architecture."""
     symmetry, timm_name = Symmetry.of(settings.symmetry), _timm_name(settings)
-    options = {name: getattr(settings, name) for name in _LAYER_OPTIONS} | {"size": settings.size if timm_name else None}
+    options = {name: getattr(settings, name) for name in _LAYER_OPTIONS} | {
+        "size": settings.size if timm_name else None
+    }
     if start is not None:
         options |= {"mean": start.origin["mean"], "std": start.origin["std"]}
     elif settings.standardize == "data":
@@ -136,5 +144,7 @@ def describe_invariance(settings: Settings) -> list[str]:
     ignored = [form for form in symmetry.forms if not (form == "hue" and symmetry.keeps_angle)]
     notes = [f"The model cannot tell pictures apart by {form} shifts alone." for form in ignored]
     if symmetry.group and settings.head in (None, "max", "mean"):
-        notes.append(f"The model pools over {symmetry.group.name}. If colour is the label, use the head flatten or permute.")
+        notes.append(
+            f"The model pools over {symmetry.group.name}. If colour is the label, use the head flatten or permute."
+        )
     return notes

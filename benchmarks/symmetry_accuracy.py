@@ -1,0 +1,105 @@
+"""Accuracy under colour shifts, for networks with and without a symmetry.
+
+python benchmarks/symmetry_accuracy.py hue|saturation|long-tail [RUNS]
+
+Finished runs in the folder RUNS are used again.
+"""
+
+import io
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import hueproof
+from hueproof.color import ColorAction, register_action
+from hueproof.data import to_bytes, to_float
+
+FLOWERS = {
+    "model": "cnn4",
+    "size": 32,
+    "augment": "crop+flip",
+    "learning_rate": 0.005,
+    "label_smoothing": 0.1,
+    "score_every": 1000,
+}
+HUE_EPOCHS = 200
+TEST_PICTURES = 3000
+
+
+def jpeg(images, loss):
+    def compress(pixels):
+        Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=int(100 - loss))
+        return np.asarray(Image.open(file))
+
+    return to_float(np.stack([compress(pixels) for pixels in to_bytes(images)]))
+
+
+def trained(data, folder, **settings):
+    started = time.process_time()
+    run = hueproof.train(data, folder, resume=True, **settings)
+    print(
+        f"  {folder.name}: {run.seconds:.0f} s ({time.process_time() - started:.0f} s of CPU), {run.accuracy}",
+        flush=True,
+    )
+    return run
+
+
+def report(name, rows):
+    means, deviations = (
+        np.mean([list(row.values()) for row in rows], 0),
+        np.std([list(row.values()) for row in rows], 0),
+    )
+    print(
+        name,
+        *(f"{key} {100 * m:.1f} ± {100 * d:.1f};" for key, m, d in zip(rows[0], means, deviations, strict=True)),
+        flush=True,
+    )
+
+
+def hue(runs):
+    register_action(ColorAction("jpeg", "JPEG compression", "", jpeg, (0, 50), 2))
+    data, shared = hueproof.load_data("flowers102"), {**FLOWERS, "width": 24}
+    contenders = {
+        "plain + jitter": {"hue_jitter": 180, "epochs": HUE_EPOCHS},
+        "hue": {"symmetry": "hue", "epochs": HUE_EPOCHS},
+        # As many parameters, and as many epochs as fit in the same time.
+        "hue3 + jitter": {"symmetry": "hue3", "hue_jitter": 180, "width": 21, "epochs": round(HUE_EPOCHS / 2.4)},
+    }
+    for name, settings in contenders.items():
+        rows = []
+        for seed in range(3):
+            model = trained(data, runs / f"{name} {seed}", seed=seed, **shared | settings).model
+            turns = hueproof.audit(model, data, probes="hue", steps=13, limit=TEST_PICTURES)
+            others = hueproof.audit(model, data, probes="lab-hue,temperature", steps=5, limit=TEST_PICTURES).sweeps
+            compressed = hueproof.audit(model, data, probes="jpeg", limit=TEST_PICTURES).sweeps["jpeg"].scores[1]
+            means = {key: sweep.mean for key, sweep in (turns.sweeps | others).items()}
+            rows.append({"unshifted": turns.accuracy, **means, "JPEG quality 50": compressed})
+        report(name, rows)
+
+
+def saturation(runs):
+    data = hueproof.load_data("flowers102")
+    for symmetry in ("none", "sat", "sat5:hsv"):
+        model = trained(data, runs / symmetry.replace(":", " "), symmetry=symmetry, epochs=40, **FLOWERS).model
+        result = hueproof.audit(model, data, probes="sat,sat-gain", limit=TEST_PICTURES // 3)
+        report(symmetry, [{"unshifted": result.accuracy, **{key: sweep.mean for key, sweep in result.sweeps.items()}}])
+
+
+def long_tail(runs):
+    data = hueproof.load_data("colormnist-longtailed")
+    shared = {"model": "cnn7", "epochs": 120, "learning_rate": 0.01, "validation_fraction": 0, "score_every": 1000}
+    heads = {
+        "plain": {},
+        "flatten": {"symmetry": "hue3", "head": "flatten"},
+        "permute": {"symmetry": "hue3", "head": "permute"},
+    }
+    for name, settings in heads.items():
+        report(name, [{"test": trained(data, runs / f"long-tail {name}", **shared, **settings).accuracy["test"]}])
+
+
+if __name__ == "__main__":
+    experiment = {"hue": hue, "saturation": saturation, "long-tail": long_tail}[sys.argv[1]]
+    experiment(Path(sys.argv[2] if len(sys.argv) > 2 else "runs/benchmarks"))

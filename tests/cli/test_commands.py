@@ -1,0 +1,125 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from hueproof.cli import main
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        try:
+            main([str(argument) for argument in arguments])
+            status = 0
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return call
+
+
+def document(outcome):
+    status, out, err = outcome
+    assert status == 0, err
+    return json.loads(out)
+
+
+def test_the_main_job(run, by_shape):
+    options = "--model", "cnn4", "--width", 4, "--symmetry", "hue3", "--epochs", 2, "--no-separable"
+    trained = document(run("train", by_shape, "--out", "run", *options, "--json"))
+    assert trained["settings"]["separable"] is False
+    assert document(run("train", by_shape, "--out", "run", "--resume", "--json")) == trained
+    assert run("train", by_shape, "--out", "run", "--resume", "--epochs", 30)[0] == 2
+    audited = document(run("audit", "run", by_shape, "--probes", "hue", "--out", "report", "--json"))
+    scores = audited["sweeps"]["hue"]["scores"]
+    assert len(scores) == 37 and scores[6] == scores[18] == scores[30] == audited["accuracy"]
+    assert len(document(run("predict", "run", by_shape / "flat", "--top", 2, "--json"))[0]["top"]) == 2
+    assert document(run("harden", "run", by_shape, "--out", "hard", "--json"))["against"] == ["hue"]
+    assert (
+        document(run("pretrain", by_shape, "--method", "simsiam", "--out", "pre", *options, "--json"))["method"]
+        == "simsiam"
+    )
+    for arguments in (
+        ("compare", "run", "pre"),
+        ("audit", "hard", by_shape, "--beside", "pre", "--limit", 9),
+        ("predict", "pre", by_shape),
+    ):
+        status, out, _ = run(*arguments)
+        assert status == 0 and "%" in out
+
+
+def test_fail_under_is_a_gate_and_json_stays_clean(run, by_colour, tmp_path):
+    (tmp_path / "noisy.py").write_text(
+        "def model(images):\n    print('hello')\n    return images.mean((2, 3)).flip(1)\n"
+    )
+    status, out, err = run("audit", "noisy:model", by_colour, "--probes", "hue", "--fail-under", 0.5, "--json")
+    assert (status, json.loads(out)["accuracy"]) == (1, 1) and "under 50.0%" in err
+    assert run("audit", "noisy:model", by_colour, "--probes", "flips", "--fail-under", 0.5)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("train nowhere --out x", "nowhere does not exist"),
+        ("train empty --out x", "holds no pictures"),
+        ("train DATA/flat --out x", "no labels"),
+        ("train one --out x", "only one class"),
+        ("train DATA --out x --symmetry hue-3x", "symmetry"),
+        ("train DATA --out x --model resnet19", "resnet18"),
+        ("train DATA --out x --epochs 0", "epochs"),
+        ("train DATA --out x --epochs many", "--epochs"),
+        ("train DATA --out x --size 99999", "size"),
+        ("train DATA --out x --model cnn7", "at least 28"),
+        ("train DATA --out x --jitter glare=1", "glare"),
+        ("train DATA --out file", "it is a file"),
+        ("train DATA", "--out"),
+        ("audit nothing DATA", "nothing does not exist"),
+        ("audit empty DATA", "not a run"),
+        ("audit RUN DATA --probes heu", "Did you mean 'hue'"),
+        ("audit RUN DATA --limit 0", "limit"),
+        ("audit RUN DATA --seed -1", "seed"),
+        ("audit RUN DATA --fail-under 80", "fraction"),
+        ("audit RUN DATA --split dev", "split"),
+        ("audit RUN DATA --colour red", "--colour"),
+        ("predict RUN file", "file"),
+        ("predict RUN missing.png", "missing.png"),
+        ("harden RUN DATA --out RUN", "never written over"),
+        ("export RUN --out model.bin", ".onnx"),
+        ("compare empty", "not a run"),
+        ("boundaries detect DATA/flat --out DATA/flat", "would replace"),
+        ("boundaries detect DATA --out x --space rgb", "pb-lite"),
+        ("boundaries score empty empty", "holds no"),
+        ("boundaries fit DATA --out x", "groundTruth"),
+    ],
+)
+def test_bad_input_ends_with_one_message(run, arguments, cause, by_shape, shape_run, tmp_path):
+    (tmp_path / "empty").mkdir(), (tmp_path / "one").mkdir(), (tmp_path / "file").write_text("text")
+    (tmp_path / "one" / "flat").symlink_to(by_shape / "flat")
+    words = [word.replace("DATA", str(by_shape)).replace("RUN", str(shape_run.folder)) for word in arguments.split()]
+    status, out, err = run(*words)
+    assert (status, out) == (2, "") and cause in err.splitlines()[-1] and not (tmp_path / "x").exists()
+
+
+def test_models_lists_costs(run):
+    listed = {row["name"]: row for row in document(run("models", "--symmetry", "hue3", "--size", 32, "--json"))}
+    assert listed["resnet18"]["multiply_adds"] < listed["resnet18"]["dense_multiply_adds"] / 2
+
+
+def test_help_imports_no_torch():
+    code = "import sys; from hueproof.cli import main; main(['train', '--help']); assert 'torch' not in sys.modules"
+    result = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, env=os.environ | {"COLUMNS": "100"}
+    )
+    assert result.returncode == 0 and "--hue-jitter" in result.stdout
+
+
+def test_the_demo_shows_the_difference(run, tmp_path):
+    plain = document(run("demo", "--json"))
+    _, three, every = (each["sweeps"]["hue"] for each in plain["beside"])
+    assert plain["accuracy"] > 0.9 and plain["sweeps"]["hue"]["mean"] + 0.25 < three["mean"] and every["worst"] > 0.9
+    assert (tmp_path / "hueproof-demo" / "report.html").exists()

@@ -1,0 +1,57 @@
+"""A real run of two processes on loopback, beside the same run in one."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+# One epoch is one step of plain SGD, so equal weights mean equal gradients. 43 and 47 pictures do not halve evenly.
+SCRIPT = """
+import sys
+import hueproof
+data, out = sys.argv[1:]
+shared = dict(model="cnn4", width=4, epochs=2, optimizer="sgd", schedule="constant", hue_jitter=60)
+hueproof.train(data, f"{out}/supervised", symmetry="hue3", **shared)
+for method in ("simclr", "moco", "simsiam"):
+    hueproof.pretrain(data, f"{out}/{method}", method, **shared)
+hueproof.audit(f"{out}/supervised", data, probes="hue,jitter,embeddings,selectivity", steps=4, limit=47).save(f"{out}/audit")
+"""
+
+
+@pytest.fixture(scope="module")
+def runs(by_shape, tmp_path_factory):
+    root = tmp_path_factory.mktemp("processes")
+    (root / "job.py").write_text(SCRIPT)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1), "CUDA_VISIBLE_DEVICES": ""}
+    for name, prefix in (("one", []), ("two", launcher)):
+        subprocess.run(
+            [sys.executable, *prefix, root / "job.py", by_shape, root / name], check=True, env=environment, timeout=400
+        )
+    return root / "one", root / "two"
+
+
+@pytest.mark.parametrize("method", ["supervised", "simclr", "moco", "simsiam"])
+def test_two_processes_train_like_one(runs, method):
+    one, two = (
+        {k: v for k, v in load_file(run / method / "model.safetensors").items() if ".body." in k} for run in runs
+    )
+    torch.testing.assert_close(two, one, atol=2e-4, rtol=1e-3)
+    one, two = (json.loads((run / method / "training.json").read_text()) for run in runs)
+    assert [x["loss"] for x in two["history"]] == pytest.approx([x["loss"] for x in one["history"]], abs=1e-4)
+    assert two["confusions"] == one["confusions"] and sum(row[2] for row in two["confusions"]["train"]) == 43
+
+
+def test_two_processes_audit_like_one(runs):
+    one, two = (json.loads((run / "audit/audit.json").read_text()) for run in runs)
+    assert two["pictures"] == sum(entry["pictures"] for entry in two["classes"]) == 47
+    assert two["sweeps"]["hue"]["scores"] == one["sweeps"]["hue"]["scores"]
+    assert two["variants"]["jitter"]["score"] == one["variants"]["jitter"]["score"]
+    assert two["embeddings"] == pytest.approx(one["embeddings"], rel=0.02)
