@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed
-from torch.distributed.nn.functional import all_reduce
 
 from hueproof.errors import InputError
 
@@ -44,12 +43,28 @@ def gather(value: T) -> list[T]:
     return values
 
 
+class _Sum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, tensor: Tensor) -> Tensor:
+        distributed.all_reduce(total := tensor.clone(memory_format=torch.contiguous_format))
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        return add_up(gradient)
+
+
+def add_up(tensor: Tensor) -> Tensor:
+    """The sum of every process's tensor, with gradients."""
+    return _Sum.apply(tensor)
+
+
 def join_rows(rows: Tensor, total: int) -> Tensor:
     """All processes' shares of `total` rows as one tensor. Gradients flow back to the process that made each row."""
     if count() == 1:
         return rows
     mine = my_part(total)
-    return all_reduce(
+    return add_up(
         torch.cat(
             [rows.new_zeros(mine.start, *rows.shape[1:]), rows, rows.new_zeros(total - mine.stop, *rows.shape[1:])]
         )

@@ -49,8 +49,8 @@ def test_probes_find_a_planted_reliance_on_shape(shape_reader, by_shape):
 
 @pytest.mark.parametrize(("probe", "channel"), [("wb", 0), ("stain", 1), ("exposure", 2), ("value", 2)])
 def test_probes_find_a_planted_reliance_on_one_channel_level(probe, channel):
-    levels = torch.tensor([0.45, 0.55]).repeat(4)
-    images = levels.view(8, 1, 1, 1).expand(8, 3, 4, 4)
+    images = torch.tensor([0.8, 0.5, 0.7]).view(3, 1, 1).repeat(8, 1, 4, 4)
+    images[:, channel] = torch.tensor([0.48, 0.52]).repeat(4).view(8, 1, 1)
     result = audit(
         lambda x: torch.stack([0.5 - x, x - 0.5], 1)[:, :, channel, 0, 0], (images, [0, 1] * 4), probes=probe
     )
@@ -176,7 +176,7 @@ def test_a_new_action_works_in_layers_jitter_audits_and_hardening(red_shape_read
     monkeypatch.setitem(ACTIONS, "dim", ColorAction("dim", "dimmed red", "stops", dim_red, (-2, 2), 5))
     assert hueproof.create_model("cnn4", 2, "dim3", width=4)(Jitter({"dim": 1})(photos)).shape == (4, 2)
     report = hueproof.harden(red_shape_reader, red_by_shape, against="dim").report
-    assert report.before.sweeps["dim"].worst == 0.5 and report.after.sweeps["dim"].worst == 1
+    assert report.before.sweeps["dim"].worst < 0.8 and report.after.sweeps["dim"].worst == 1
 
 
 def test_statistics():

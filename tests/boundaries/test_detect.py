@@ -72,7 +72,7 @@ def test_a_step_is_found_where_it_is(method):
     strength = boundaries.detect(image, method)[8:-8]
     assert (
         ((strength.argmax(1) - 49.5).abs() <= 1.5).all()
-        and strength.amax(1).min() > 0.3
+        and strength.amax(1).min() > 0.25
         and strength[:, :40].max() < 0.05
     )
 

@@ -61,7 +61,7 @@ def test_every_action(name, photos):
     torch.testing.assert_close(action(photos, 0.0), photos, atol=3e-4, rtol=0)
     amounts = torch.tensor([0.4, -0.3, 0.2, 0.7]) * action.bounds[1]
     shifted = action(photos, amounts)
-    assert shifted.min() >= -1e-6 and shifted.max() <= 1 + 1e-6 and (shifted - photos).abs().mean() > 0.005
+    assert shifted.min() >= -1e-6 and shifted.max() <= 1 + 1e-6 and (shifted - photos).abs().max() > 0.02
     torch.testing.assert_close(shifted[3], action(photos[3], float(amounts[3])), atol=1e-4, rtol=0)
     greys = torch.tensor([0.0, 0.5, 1.0]).expand(3, 1, 3).clone().requires_grad_()
     assert torch.autograd.grad(action(greys, float(amounts[0])).sum(), greys)[0].isfinite().all()

@@ -161,7 +161,7 @@ def test_data_from_python(tmp_path):
 
 def test_broken_pictures_are_all_named(tmp_path):
     write(tmp_path, *(f"{n}.png" for n in range(40)))
-    (tmp_path / "13.png").write_bytes(png(0)[:-30])
+    (tmp_path / "13.png").write_bytes(png(0)[:45])
     (tmp_path / "7.png").write_bytes(b"")
     with pytest.raises(InputError, match=r"(?s)13\.png.*cut short.*7\.png.*empty"):
         Decoded(load_data(tmp_path).splits["all"], Framing.square(4))

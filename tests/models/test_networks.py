@@ -81,10 +81,10 @@ def test_multiply_adds():
 
 
 @pytest.mark.parametrize(
-    "options", [{"stages": 1}, {"norm": "layer"}, {"norm": "instance"}, {"head": "mean", "stem": "small"}]
+    "options", [{"stages": 1}, {"stages": 1, "separable": False}, {"norm": "layer"}, {"norm": "instance"}, {"head": "mean", "stem": "small"}]
 )
 def test_options_keep_the_symmetry(options, photos):
-    model = create_model("resnet10", 3, "hue4", width=8, **options)
+    model = create_model("resnet10", 3, "hue4", width=3, **options)
     model(photos).sum().backward()
     assert all(parameter.grad is not None for parameter in model.parameters())
     assert nn.equivariance_error(model, "hue4", photos) < 1e-4

@@ -13,13 +13,14 @@ def by_the_equation(layer, features):
     """One `Conv2d` call for each pair of group elements."""
     names = "in_channels", "out_channels", "kernel_size", "stride", "padding", "dilation", "groups"
     plain = torch.nn.Conv2d(*(getattr(layer, name) for name in names), padding_mode=layer.padding_mode)
-    elements, filters = list(itertools.product(*map(range, layer.group.shape))), layer.filters()
+    dtype, features = features.dtype, features.double()
+    elements, filters = list(itertools.product(*map(range, layer.group.shape))), layer.filters().double()
 
     def term(k, r):
         difference = tuple((b - a) % n for a, b, n in zip(k, r, layer.group.shape, strict=True))
         return plain._conv_forward(features[:, :, elements.index(r)], filters[:, :, elements.index(difference)], None)
 
-    result = torch.stack([sum(term(k, r) for r in elements) for k in elements], 2)
+    result = torch.stack([sum(term(k, r) for r in elements) for k in elements], 2).to(dtype)
     return result if layer.bias is None else result + layer.bias.view(-1, 1, 1, 1)
 
 
@@ -129,3 +130,10 @@ def test_layers_built_on_the_meta_device_take_weights():
     empty.load_state_dict(source.state_dict(), assign=True)
     features = torch.rand(4, 3, 5, 5)
     assert torch.equal(empty(features), source(features))
+
+
+@pytest.mark.parametrize("method", ["dense", "fourier"])
+def test_narrow_strided_pointwise_layers_train(method):
+    for channels in range(1, 8):
+        layer = nn.GroupConv2d("hue2", channels, 12, 1, 2, method=method)
+        assert_equals_the_equation(layer, torch.randn(2, 3, 11, 10, channels).permute(1, 4, 0, 2, 3))

@@ -10,21 +10,24 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-# One epoch is one step of plain SGD, so equal weights mean equal gradients. 43 and 47 pictures do not halve evenly.
+# An epoch is one step of SGD, so equal weights mean equal gradients. 43 and 47 pictures do not halve evenly.
+# Noise has no flat parts, in which rounding would decide who wins a pooling.
 SCRIPT = """
 import sys
-import hueproof
-data, out = sys.argv[1:]
+import hueproof, torch
+torch.manual_seed(0)
+data, out = (torch.rand(48, 3, 16, 16), torch.arange(48) % 2), sys.argv[1]
 shared = dict(model="cnn4", width=4, epochs=2, optimizer="sgd", schedule="constant", hue_jitter=60)
 hueproof.train(data, f"{out}/supervised", symmetry="hue3", **shared)
 for method in ("simclr", "moco", "simsiam"):
     hueproof.pretrain(data, f"{out}/{method}", method, **shared)
-hueproof.audit(f"{out}/supervised", data, probes="hue,jitter,embeddings,selectivity", steps=4, limit=47).save(f"{out}/audit")
+probes = "hue,jitter,embeddings,selectivity"
+hueproof.audit(f"{out}/supervised", data, probes=probes, steps=6, limit=47).save(f"{out}/audit")
 """
 
 
 @pytest.fixture(scope="module")
-def runs(by_shape, tmp_path_factory):
+def runs(tmp_path_factory):
     root = tmp_path_factory.mktemp("processes")
     (root / "job.py").write_text(SCRIPT)
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -33,7 +36,7 @@ def runs(by_shape, tmp_path_factory):
     environment = os.environ | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1), "CUDA_VISIBLE_DEVICES": ""}
     for name, prefix in (("one", []), ("two", launcher)):
         subprocess.run(
-            [sys.executable, *prefix, root / "job.py", by_shape, root / name], check=True, env=environment, timeout=400
+            [sys.executable, *prefix, root / "job.py", root / name], check=True, env=environment, timeout=400
         )
     return root / "one", root / "two"
 

@@ -182,6 +182,8 @@ def audit(
 ) -> AuditResult:
     """See `hueproof.audit`."""
     names, demanded = expand(probes)
+    if seed < 0:
+        raise InputError(f"seed must not be negative, as {seed} is")
     if masks is not None and segmenter is not None:
         raise InputError("give masks or a segmenter, not both")
     has_masks = masks is not None or segmenter is not None

@@ -26,8 +26,6 @@ def paired_interval(before: np.ndarray, after: np.ndarray) -> Interval:
     return max(-1.0, float((lost - gained) / count - half)), min(1.0, float((lost - gained) / count + half))
 
 
-def _picture() -> Any:
-    return field(repr=False, compare=False)
 
 
 @dataclass
@@ -80,8 +78,8 @@ class Flip:
     shift: str
     before: str
     after: str
-    original: np.ndarray = _picture()
-    shifted: np.ndarray = _picture()
+    original: np.ndarray = field(repr=False, compare=False)
+    shifted: np.ndarray = field(repr=False, compare=False)
 
 
 @dataclass
@@ -92,7 +90,7 @@ class LayerSelectivity:
     selective_share: float  # of neurons above 0.25
     top_neuron: int
     top_selectivity: float
-    patches: list[np.ndarray] = _picture()
+    patches: list[np.ndarray] = field(repr=False, compare=False)
 
 
 @dataclass
@@ -129,7 +127,7 @@ class GapPicture:
     picture: str
     label: str
     answer: str
-    image: np.ndarray | None = _picture()
+    image: np.ndarray | None = field(repr=False, compare=False)
 
 
 @dataclass
@@ -163,8 +161,8 @@ class AuditResult:
     seconds: float
     model_seconds: float
     notes: list[str]
-    answers: list[str] = _picture()  # on the unshifted pictures
-    hits: np.ndarray = _picture()
+    answers: list[str] = field(repr=False, compare=False)  # on the unshifted pictures
+    hits: np.ndarray = field(repr=False, compare=False)
     findings: list[str] = field(default_factory=list)
     next_steps: list[str] = field(default_factory=list)
     grid: Grid | None = None
@@ -180,7 +178,7 @@ class AuditResult:
 
 
 def to_json(value: Any) -> Any:
-    """A result without its pictures."""
+    """A result without the fields that its repr leaves out: pictures, and the rows for each picture."""
     if dataclasses.is_dataclass(value):
         return {part.name: to_json(getattr(value, part.name)) for part in dataclasses.fields(value) if part.repr}
     if isinstance(value, dict):

@@ -12,27 +12,23 @@ def thumbnails(images: Tensor, side: int) -> Tensor:
     return F.interpolate(images, (side, side), mode="bilinear", antialias=True).clamp(0, 1)
 
 
-def circular_histogram(degrees: Tensor, weights: Tensor, bins: int) -> Tensor:
-    """From angles (B, P) and weights (B, K, P) to (B, K, bins). Each angle is shared between its two nearest bins."""
-    position = degrees * (bins / 360)
-    below = position.floor()
-    share, index = (position - below)[:, None], below.long()[:, None].expand_as(weights)
-    empty = weights.new_zeros(*weights.shape[:2], bins)
-    return empty.scatter_add(2, index % bins, weights * (1 - share)).scatter_add(2, (index + 1) % bins, weights * share)
+def hue_tents(degrees: Tensor, bins: int) -> Tensor:
+    """Hues (B, P) in [0, 360) shared between their two nearest bins, as (B, bins, P)."""
+    shares = tents(degrees / 360, bins + 1)
+    return torch.cat([shares[:, :1] + shares[:, -1:], shares[:, 1:-1]], 1)
 
 
 def tents(values: Tensor, count: int) -> Tensor:
     """Values (B, P) in [0, 1] shared among `count` evenly spaced knots, as (B, count, P)."""
     knots = torch.arange(count, device=values.device, dtype=values.dtype)[:, None]
-    return (1 - (values[:, None] * (count - 1) - knots).abs()).clamp_min(0)
+    return (values[:, None] * (count - 1) - knots).abs_().neg_().add_(1).clamp_min_(0)
 
 
 def hue_histogram(images: Tensor, bins: int = 72, by_chroma: bool = True) -> Tensor:
     """Shares (B, bins) of HSV hue. By chroma, grey pixels do not count; otherwise they count as red."""
     hue, saturation, value = rgb_to_hsv(images).flatten(2).unbind(1)
-    histogram = circular_histogram(hue, (saturation * value if by_chroma else torch.ones_like(hue))[:, None], bins)[
-        :, 0
-    ]
+    weights = saturation * value if by_chroma else torch.ones_like(hue)
+    histogram = hue.new_zeros(len(hue), bins).scatter_add(1, (hue * (bins / 360)).long() % bins, weights)
     return F.normalize(histogram + 1e-9, p=1, dim=1)
 
 
@@ -44,14 +40,10 @@ def hue_distance(first: Tensor, second: Tensor, circular: bool = True) -> Tensor
     return surplus.abs().sum(-1) * (360 / first.shape[-1])
 
 
-def color_histogram(images: Tensor, weights: Tensor | None = None) -> Tensor:
-    """Square roots of the shares (B, 104) of 12 hues at 2 saturations and 4 values, and of 8 greys.
-
-    `weights` (H, W) says how much each pixel counts.
-    """
+def color_histogram(images: Tensor) -> Tensor:
+    """Square roots of the shares (B, 104) of 12 hues at 2 saturations and 4 values, and of 8 greys."""
     hue, saturation, value = rgb_to_hsv(images).flatten(2).unbind(1)
-    counts = torch.ones_like(hue[0]) if weights is None else weights.flatten()
-    grey, *coloured = (tents((saturation * value.sqrt()).sqrt(), 3) * (counts / counts.sum())).unbind(1)
+    grey, *coloured = (tents((saturation * value.sqrt()).sqrt(), 3) / hue.shape[1]).unbind(1)
     cells = (torch.stack(coloured, 1)[:, :, None] * tents(value, 4)[:, None]).flatten(1, 2)
     greys = (tents(value, 8) * grey[:, None]).sum(2)
-    return torch.cat([circular_histogram(hue, cells, 12).flatten(1), greys], 1).clamp_min(0).sqrt()
+    return torch.cat([(cells @ hue_tents(hue, 12).mT).flatten(1), greys], 1).clamp_min(0).sqrt()

@@ -65,6 +65,8 @@ def read_table(
         if any(cells[len(headings) or len(places_of) :]):
             raise InputError(f"{path}, line {line}: there are more cells than columns; put text with commas in quotes")
         table.append((line, {key: cells[place] if place < len(cells) else "" for key, place in places_of.items()}))
+        if any("\n" in cell for cell in table[-1][1].values()):
+            raise InputError(f"{path}, line {line}: a quote that opens on an earlier line is not closed there")
     if not table:
         raise InputError(f"{path} has no rows")
     return table
@@ -83,8 +85,8 @@ def _check_spellings(path: Path, rows: Sequence[tuple[int, dict[str, str]]]) -> 
     first: dict[str, str] = {}
     for line, row in rows:
         label = clean_name(row["label"])
-        if label and len(label) > 1 and first.setdefault(re.sub(r"(?<=\d)\.0+$", "", label.casefold()), label) != label:
-            other = first[re.sub(r"(?<=\d)\.0+$", "", label.casefold())]
+        plain = re.sub(r"(?<=\d)\.0+$", "", label.casefold()) if len(label) > 1 else label  # A and a may be two letters
+        if (other := first.setdefault(plain, label)) != label:
             raise InputError(f"{path}, line {line}: the label {label!r} is spelled {other!r} above; spell them alike")
 
 

@@ -14,7 +14,7 @@ from hueproof.nn.fronts import NaturalHue, NearestShift, Orbit
 from hueproof.training.evaluate import minimise
 
 _ALIASES = {"white-balance": "wb", "saturation": "sat", "value": "val"}
-_DECAYS = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5)
+_DECAYS = (1e-2, 2e-3, 4e-4)
 _FOLDS = 3
 
 

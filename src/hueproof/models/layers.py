@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from torch import nn
+from torch import Tensor, nn
+
+from hueproof.nn.base import convolve
 
 from hueproof.color import ColorGroup
 from hueproof.errors import InputError
@@ -28,6 +30,11 @@ _NORMALISATION = {
     "lab": ((50.0, 0.0, 0.0), (25.0, 25.0, 25.0)),
     "hsv": ((0.0, 0.0, 0.0), (1.0, 1.0, 1.0)),
 }
+
+
+class _Conv2d(nn.Conv2d):
+    def forward(self, images: Tensor) -> Tensor:
+        return convolve(images, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
 
 
 @dataclass
@@ -68,7 +75,7 @@ class Layers:
     ) -> nn.Module:
         arguments = inputs, outputs, size, stride, size // 2 if padding is None else padding, 1, groups, bias
         if self.group is None:
-            return nn.Conv2d(*arguments)
+            return _Conv2d(*arguments)
         return GroupConv2d(self.group, *arguments, separable=self.separable)
 
     def norm(self, channels: int) -> nn.Module:

@@ -23,6 +23,16 @@ def _pair(name: str, value: Size, lowest: int) -> tuple[int, int]:
     return pair[0], pair[1]
 
 
+def convolve(
+    images: Tensor, filters: Tensor, bias: Tensor | None, stride: Any, padding: Any, dilation: Any, groups: int
+) -> Tensor:
+    """`F.conv2d`, around a fault of oneDNN: the backward pass of a narrow, strided 1x1 convolution corrupts memory."""
+    if filters.shape[2:] == (1, 1) and filters.shape[1] < 16 and stride != (1, 1):
+        images = F.pad(images, (padding[1], padding[1], padding[0], padding[0]))[..., :: stride[0], :: stride[1]]
+        stride, padding = 1, 0
+    return F.conv2d(images, filters, bias, stride, padding, dilation, groups)
+
+
 class GroupModule(nn.Module):
     """A layer whose state dict names its group, and loads only into a layer of that group."""
 
@@ -132,7 +142,7 @@ class GroupConvBase(GroupModule):
         return F.pad(images, amounts, "constant" if self.padding_mode == "zeros" else self.padding_mode)
 
     def _convolve(self, padded: Tensor, filters: Tensor, bias: Tensor | None = None) -> Tensor:
-        return F.conv2d(padded, filters, bias, self.stride, self._inner_padding, self.dilation, self.groups)
+        return convolve(padded, filters, bias, self.stride, self._inner_padding, self.dilation, self.groups)
 
     def _convolve_bank(self, padded: Tensor, bank: Tensor) -> Tensor:
         """One convolution with filters (O * G, ...), as group features."""

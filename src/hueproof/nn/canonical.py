@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from hueproof.color.canonical import get_form
+from hueproof.nn.layout import channels_last
 
 
 def at_least_float32(images: Tensor) -> Tensor:
@@ -52,4 +53,4 @@ class Standardize(nn.Module):
         self.register_buffer("std", torch.tensor(std).view(3, 1, 1), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        return channels_last((images - self.mean) / self.std)

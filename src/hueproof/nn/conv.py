@@ -23,6 +23,10 @@ _TILED_FROM = 1 << 22  # multiply-adds of the dense form
 _FOURIER_FROM = 32  # channels in a group of channels
 
 
+def _along_first_axis(matrix: Tensor, values: Tensor) -> Tensor:
+    return (matrix @ values.flatten(1)).unflatten(1, values.shape[1:])
+
+
 class GroupConv2d(GroupConvBase):
     """`y[k] = sum_r w[r - k] * x[r]`, from (B, C, G, H, W) to (B, C', G, H', W').
 
@@ -121,7 +125,7 @@ class GroupConv2d(GroupConvBase):
             more_inputs, more_outputs = (padded(count) - count if pad else 0 for count in weight.shape[1:])
             return F.pad(weight, (0, more_outputs, 0, more_inputs)) if more_inputs or more_outputs else weight
 
-        spectrum = torch.tensordot(self._analyse_weights, widen(self.weight).unflatten(0, (self.group.order, -1)), 1)
+        spectrum = _along_first_axis(self._analyse_weights, widen(self.weight).unflatten(0, (self.group.order, -1)))
         return spectrum if self.spatial_weight is None else spectrum * widen(self.spatial_weight)
 
     def method_for(self, features: Tensor) -> Method:
@@ -182,9 +186,9 @@ class GroupConv2d(GroupConvBase):
         filters = spectrum[..., : self.in_channels // self.groups, : self.out_channels].unflatten(1, self.kernel_size)
         products = [
             self._convolve(from_planes(plane), weights.permute(3, 2, 0, 1))
-            for plane, weights in zip(torch.tensordot(self._analyse, planes, 1), filters, strict=True)
+            for plane, weights in zip(_along_first_axis(self._analyse, planes), filters, strict=True)
         ]
-        return torch.tensordot(self._synthesise, torch.stack([to_planes(product) for product in products]), 1)
+        return _along_first_axis(self._synthesise, torch.stack([to_planes(product) for product in products]))
 
     def _infer(self, plan: TiledConvolution, planes: Tensor, epilogue: Epilogue | None) -> Tensor:
         key = (

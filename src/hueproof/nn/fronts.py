@@ -9,11 +9,18 @@ from torch.nn import functional as F
 
 from hueproof.color import formulas, get_action, rgb_to_hsv
 from hueproof.color.canonical import HueForm, pixel_grid, series_peak
-from hueproof.color.statistics import circular_histogram, tents, thumbnails
+from hueproof.color.statistics import hue_tents, tents, thumbnails
 from hueproof.errors import InputError
 from hueproof.kernels.pixels import map_pixels
 from hueproof.nn.canonical import Canonical, at_least_float32
 from hueproof.nn.fourier import differences
+
+
+_SIDE = 40  # of the thumbnail whose colours are counted
+
+
+def _pairs(first: Tensor, second: Tensor) -> Tensor:
+    return (first[:, :, None] * second[:, None]).flatten(1, 2)
 
 
 class NaturalHue(nn.Module):
@@ -23,7 +30,7 @@ class NaturalHue(nn.Module):
     circular convolution over its hue histograms then scores each further turn.
     """
 
-    BINS, CELLS = 36, 36
+    BINS, CELLS = 36, 162
     _differences: Tensor
 
     def __init__(self) -> None:
@@ -32,13 +39,26 @@ class NaturalHue(nn.Module):
         self.register_buffer("_differences", torch.from_numpy(differences([self.BINS])), persistent=False)
 
     def histograms(self, images: Tensor) -> Tensor:
-        """Hue histograms (B, cells, bins), one for each of 4 chromas, 3 values and 3 heights in the picture."""
-        small = thumbnails(images, 48)
+        """Hue histograms (B, cells, bins) of pixels sorted in several ways, none of which depends on hue.
+
+        Sky is high, bright and smooth, and leaves are dark and busy. The fourth root lets a little skin or grass
+        count beside a large wall.
+        """
+        small = thumbnails(images, _SIDE)
         hue, saturation, value = rgb_to_hsv(small).flatten(2).unbind(1)
-        height = (pixel_grid(small)[0] / 2 + 0.5).expand(-1, 48).reshape(1, -1)
-        chromas = tents((saturation * value).sqrt(), 5)[:, 1:]  # grey has no hue, so it gets no cell
-        cells = chromas[:, :, None, None] * tents(value, 3)[:, None, :, None] * tents(height, 3)[:, None, None]
-        return (circular_histogram(hue, cells.flatten(1, 3) / 48**2, self.BINS).clamp_min(0) + 1e-5).sqrt()
+        fine = thumbnails(images.amax(1, keepdim=True), 4 * _SIDE + 1)
+        steps = (fine[..., 1:, 1:] - fine[..., :-1, 1:]).abs() + (fine[..., 1:, 1:] - fine[..., 1:, :-1]).abs()
+        busyness = tents((6 * F.avg_pool2d(steps, 4).flatten(1)).sqrt().clamp_max(1), 3)
+        down, across = pixel_grid(small)
+        height = tents((down / 2 + 0.5).expand(-1, _SIDE).reshape(1, -1), 3)
+        outwards = tents(torch.maximum(down.abs(), across.abs()).reshape(1, -1), 2)
+        # Grey has no hue, so the first knots of chroma and of saturation are left out.
+        chroma, vividness = tents((saturation * value).sqrt(), 5)[:, 1:], tents(saturation.sqrt(), 7)[:, 1:]
+        by_value, by_busyness = _pairs(chroma, tents(value, 3)), _pairs(chroma, busyness)
+        sortings = (by_value, height), (by_value, busyness), (by_busyness, height), (by_busyness, outwards)
+        hues = hue_tents(hue, self.BINS).mT / _SIDE**2
+        histograms = [_pairs(*pair) @ hues for pair in (*sortings, (vividness, tents(value, 5)))]
+        return (torch.cat(histograms, 1) + 1e-6).sqrt().sqrt()
 
     def scores(self, histograms: Tensor, weight: Tensor) -> Tensor:
         """Logits (B, bins) for the picture having been turned by each bin's angle."""

@@ -23,3 +23,8 @@ def each_element(operation: Callable[[Tensor], Tensor], features: Tensor) -> Ten
     if features.stride(1) == 1:
         return operation(features.movedim(2, 0).flatten(0, 1)).unflatten(0, (order, batch)).movedim(0, 2)
     return operation(features.flatten(1, 2)).unflatten(1, (channels, order))
+
+
+def channels_last(images: Tensor) -> Tensor:
+    """Like `contiguous(memory_format=channels_last)`, which `vmap` does not take."""
+    return from_planes(to_planes(images).contiguous())

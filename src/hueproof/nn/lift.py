@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from hueproof.color import ColorGroup, Lift
 from hueproof.errors import InputError
 from hueproof.nn.base import Device, GroupConvBase, PaddingMode, Size
+from hueproof.nn.layout import channels_last
 
 
 def read_views(group: ColorGroup, images: Tensor, mean: Tensor, std: Tensor) -> Tensor:
@@ -91,7 +92,7 @@ class LiftConv2d(GroupConvBase):
         if images.ndim != 4 or images.shape[1] != self.in_channels:
             raise InputError(f"expected images shaped (B, {self.in_channels}, H, W), got {tuple(images.shape)}")
         views = read_views(self.group, images, self._mean, self._std)
-        padded = self._pad(views.flatten(0, 1)).contiguous(memory_format=torch.channels_last)
+        padded = channels_last(self._pad(views.flatten(0, 1)))
         if self.group.lift == "filters":
             return self._convolve_bank(padded, self.dense_filters())
         features = self._convolve(padded, self.weight, self.bias)

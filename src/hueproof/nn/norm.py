@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
-from torch.distributed.nn.functional import all_reduce
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from hueproof.errors import InputError
@@ -13,6 +12,7 @@ from hueproof.kernels.launch import can_launch, needs_gradient
 from hueproof.nn.conv import GroupConv2d
 from hueproof.nn.fused_norm import Epilogue, FusedBatchNorm, mean_and_variance, normalising
 from hueproof.nn.layout import from_planes, to_planes
+from hueproof.processes import add_up
 
 
 class GroupBatchNorm(_BatchNorm):
@@ -69,10 +69,10 @@ class GroupBatchNorm(_BatchNorm):
     def _across_processes(self, features: Tensor) -> Tensor:
         rows = features.movedim(1, -1).float()
         axes = tuple(range(rows.ndim - 1))
-        totals = all_reduce(torch.cat([rows.sum(axes), rows.new_tensor([rows.numel() / self.num_features])]))
+        totals = add_up(torch.cat([rows.sum(axes), rows.new_tensor([rows.numel() / self.num_features])]))
         count = totals[-1].detach()
         mean = totals[:-1] / count
-        variance = all_reduce((rows - mean).square().sum(axes)) / count
+        variance = add_up((rows - mean).square().sum(axes)) / count
         self._track(mean, variance, count)
         rows = (rows - mean) * (variance + self.eps).rsqrt()
         return (rows * self.weight + self.bias if self.affine else rows).movedim(-1, 1).to(features.dtype)
