@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from hueproof.errors import InputError
 
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
+Side = Any  # a whole number, or an exporter's symbol for one
 
 LARGEST_SIDE = 4096
 _MOST_RESIZED_PIXELS = 1 << 26
@@ -39,7 +40,7 @@ class Framing:
     def from_json(cls, document: dict[str, Any]) -> "Framing":
         return cls(**{key: tuple(value) if isinstance(value, list) else value for key, value in document.items()})  # type: ignore[arg-type]
 
-    def _resized(self, height: int, width: int) -> tuple[int, int]:
+    def _resized(self, height: Side, width: Side) -> tuple[Side, Side]:
         if not isinstance(self.resize, int):
             return self.resize
         shorter = torch.sym_min(height, width)
@@ -48,7 +49,7 @@ class Framing:
             torch.sym_max(self.size[1], self.resize * width // shorter),
         )
 
-    def _corner(self, height: int, width: int) -> tuple[int, int]:
+    def _corner(self, height: Side, width: Side) -> tuple[Side, Side]:
         # Halves round to even, as in torchvision, written in whole numbers so that an exporter can follow.
         top, left = ((spare + spare // 2 % 2) // 2 for spare in (height - self.size[0], width - self.size[1]))
         return top, left
@@ -73,7 +74,7 @@ class Framing:
         if not isinstance(given[0], torch.SymInt) and given == self.size:
             return images
         # The same choice as arithmetic, for an exported graph that takes any size.
-        unframed = torch.sym_min(
+        unframed: Side = torch.sym_min(
             1, sum(torch.sym_max(a, b) - torch.sym_min(a, b) for a, b in zip(given, self.size, strict=True))
         )
         height, width = (

@@ -66,7 +66,9 @@ def test_hsv_and_hsl_equal_colorsys():
 
 def test_lab_equals_scikit_image_and_grey_has_no_chroma():
     images = awkward_colours()
-    np.testing.assert_allclose(color.rgb_to_lab(images), skimage.color.rgb2lab(images.numpy(), channel_axis=0), atol=0.02)
+    np.testing.assert_allclose(
+        color.rgb_to_lab(images), skimage.color.rgb2lab(images.numpy(), channel_axis=0), atol=0.02
+    )
     assert color.rgb_to_lab(torch.rand(1, 9, 9).expand(3, -1, -1))[1:].abs().max() < 1e-3
 
 

@@ -1,5 +1,6 @@
 import pytest
 import torch
+import torchvision
 
 import hueproof
 from hueproof import InputError, create_model, nn
@@ -60,9 +61,9 @@ def test_published_parameter_counts():
     assert parameters(create_model("cnn7", 30)) == 25_990
     assert parameters(create_model("cnn7", 30, "hue3", head="flatten")) == 25_207
     with torch.device("meta"):
-        assert [parameters(create_model(name)) for name in ("resnet18", "resnet34", "resnet50", "resnext50", "densenet121")] == [
-            11_689_512, 21_797_672, 25_557_032, 25_028_904, 7_978_856
-        ]  # fmt: skip
+        for name in ("resnet18", "resnet34", "resnet50", "resnext50", "densenet121"):
+            theirs = torchvision.models.get_model(name.replace("next50", "next50_32x4d"))
+            assert parameters(create_model(name)) == parameters(theirs)
         assert round(parameters(create_model("resnet18", 102, "hue3")), -4) == 11_390_000
         assert round(parameters(create_model("vgg", 10)), -5) == 1_500_000
         widths = [int(create_model("resnet18", 10, "hue3", stages=k).architecture.width) for k in (1, 2, 3, 4)]
@@ -81,7 +82,14 @@ def test_multiply_adds():
 
 
 @pytest.mark.parametrize(
-    "options", [{"stages": 1}, {"stages": 1, "separable": False}, {"norm": "layer"}, {"norm": "instance"}, {"head": "mean", "stem": "small"}]
+    "options",
+    [
+        {"stages": 1},
+        {"stages": 1, "separable": False},
+        {"norm": "layer"},
+        {"norm": "instance"},
+        {"head": "mean", "stem": "small"},
+    ],
 )
 def test_options_keep_the_symmetry(options, photos):
     model = create_model("resnet10", 3, "hue4", width=3, **options)

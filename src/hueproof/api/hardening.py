@@ -62,9 +62,8 @@ def _judge(targets: list[str], fitted: int, before: AuditResult, after: AuditRes
     kept = float(np.mean(np.equal(before.answers, after.answers)))
     verdict = [f"Fitted on {fitted:,} pictures, and measured on {before.pictures:,} others."]
     for name, sweep in before.sweeps.items():
-        verdict.append(
-            f"The worst {before.metric} under {sweep.title} goes from {sweep.worst:.1%} to {after.sweeps[name].worst:.1%}."
-        )
+        change = f"from {sweep.worst:.1%} to {after.sweeps[name].worst:.1%}"
+        verdict.append(f"The worst {before.metric} under {sweep.title} goes {change}.")
     if before.accuracy is None or after.accuracy is None:
         verdict.append(f"On unshifted pictures, {kept:.1%} of the answers stay as they were.")
         hurts = kept < 1 - 2.5 * _HARMFUL_LOSS  # some of the answers that change were wrong anyway
@@ -94,7 +93,7 @@ def harden(
     """Make a model invariant to colour shifts without retraining it. The result's `report` gives before and after.
 
     Args:
-        model: Anything that `load` opens. It is not changed.
+        model: Anything that `load` opens. The result shares its weights, and puts it in evaluation mode.
         data: Pictures in their natural colours. Labels are used only in the report.
         against: `hue`, `exposure`, `wb`, `sat` or any colour action; several may be joined by commas.
         out: A new run folder for the hardened model and its report.
@@ -117,7 +116,7 @@ def harden(
     side = min((original.framing or fitted.natural_framing()).size)
     pictures = Decoded(fitted, Framing.square(side), folder, draft=True)
     front = [layer.to(original.device) for layer in hardening.fit_front(targets, pictures, orbit)]
-    hardened = original.replace(front=front, name=f"{original.name}, hardened")
+    hardened = original.replace(front=front, name=f"{original.name}, hardened").eval()
     if finetune:
         hardened = hardening.finetune(hardened, original, pictures, side, finetune)
     actions = hardening.actions_undone(targets)

@@ -149,7 +149,7 @@ def _gap_set(group: Sequence[AuditResult], reference: AuditResult, sample: Pictu
     images = [image for batch in sample.take(gap[:_SHOWN_GAP]).batches(framing, _SHOWN_GAP) for image in batch]
     pictures = [
         GapPicture(sample.name(at), reference.answers[at], group[0].answers[at], images[n] if n < len(images) else None)
-        for n, at in enumerate(gap)
+        for n, at in enumerate(gap.tolist())
     ]
     return GapSet(reference.model, int(all_wrong.sum()), int(same_wrong.sum()), pictures)
 

@@ -88,10 +88,10 @@ class _Finder:
             numbers = ImageNetInfo().label_names()
             return numbers.index(name[:9]) if name[:9] in numbers else None
         found = [self.tiers[0].get(name, []), *(tier.get(_plain(name), []) for tier in self.tiers[1:])]
-        candidates = (
-            found[2] if len(found[2]) > 1 and not found[1][1:] and likely in found[2] else next(filter(None, found), [])
-        )
-        return likely if likely in candidates else candidates[0] if len(candidates) == 1 else None
+        if any(likely in indices for indices in (found[:1] if found[0] else found)):
+            return likely
+        candidates = next(filter(None, found), [])
+        return candidates[0] if len(candidates) == 1 else None
 
 
 def read_class_map(source: ClassMap) -> dict[str, list[str | int]]:

@@ -37,7 +37,7 @@ class Suspect:
 
 @dataclass
 class Observations:
-    """Rows for each picture: `answers` and `confidence` (N, conditions), or `outputs` for embeddings; and observers'."""
+    """Rows for each picture: `answers` and `confidence` or else embeddings as `outputs`, and those of observers."""
 
     rows: dict[str, Tensor]
     suspects: list[Suspect]

@@ -26,8 +26,6 @@ def paired_interval(before: np.ndarray, after: np.ndarray) -> Interval:
     return max(-1.0, float((lost - gained) / count - half)), min(1.0, float((lost - gained) / count + half))
 
 
-
-
 @dataclass
 class Outcome:
     """The model under one condition. Confidence and calibration are None where there is nothing to average."""

@@ -1,4 +1,4 @@
-"""Colour selectivity (Rafegas and Vanrell, 2018): how much of its response a neuron loses when its favourites go grey."""
+"""Colour selectivity (Rafegas and Vanrell, 2018): the response that a neuron loses when its favourites go grey."""
 
 import math
 import re

@@ -54,7 +54,7 @@ class Masks:
 
 
 class Segmenter:
-    """A Hugging Face semantic segmentation model. The object is all that differs from the commonest class at the edge."""
+    """A Hugging Face segmentation model. The object is all that differs from the commonest class at the edge."""
 
     def __init__(self, name: str) -> None:
         transformers, name = import_extra("transformers", "hf"), name.removeprefix("hf:")

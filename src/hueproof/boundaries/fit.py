@@ -38,7 +38,7 @@ class FitResult:
 
 
 def _find_pairs(data: Path) -> dict[Path, list[Path]]:
-    """BSDS500's layout, or `images` beside `groundTruth` or `boundaries`. Only a `train` folder is used, if there is one."""
+    """The folder `images` beside `groundTruth` or `boundaries`. If they hold a `train` folder, only that is used."""
     root = data / "data" if (data / "data" / "images").is_dir() else data
     truth = next((root / name for name in ("groundTruth", "boundaries") if (root / name).is_dir()), None)
     if truth is None or not (root / "images").is_dir():
@@ -55,7 +55,7 @@ def _find_pairs(data: Path) -> dict[Path, list[Path]]:
 
 
 def _cues_and_target(image: Tensor, people: list[np.ndarray], scale: float) -> Tensor:
-    """Bytes (H, W, 25). The target is the share of people who drew a line there, blurred because no two lines coincide."""
+    """Bytes (H, W, 25). The target is the share of people who drew a line there, blurred as no two coincide."""
     target = smooth(torch.from_numpy(np.mean(people, 0, np.float32))[None], 1 / scale) * (2.5 / scale)
     size = [max(1, round(side * scale)) for side in image.shape[1:]]
     both = F.interpolate(torch.cat([image, target])[None], size, mode="bilinear", antialias=True)[0].clamp(0, 1)

@@ -1,6 +1,7 @@
 """The default detector: the three cues and plain slopes at three scales, weighed by a small network."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -48,13 +49,12 @@ class Combiner(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         layers, widths = Layers(), (16, 32, 48, 48)
-        steps = zip(widths, widths[1:], strict=False)
-        coarser = (nn.Sequential(layers.unit(a, b, 3, 2), layers.unit(b, b, 3)) for a, b in steps)
+        coarser = (nn.Sequential(layers.unit(a, b, 3, 2), layers.unit(b, b, 3)) for a, b in itertools.pairwise(widths))
         self.down = nn.ModuleList([layers.unit(CUES, widths[0], 3), *coarser])
-        self.up = nn.ModuleList(layers.unit(b, a, 1) for a, b in zip(widths, widths[1:], strict=False))
+        self.up = nn.ModuleList(layers.unit(b, a, 1) for a, b in itertools.pairwise(widths))
         self.head = nn.Sequential(layers.unit(widths[0], widths[0], 3), nn.Conv2d(widths[0], 1, 1))
         nn.init.constant_(self.head[1].bias, -2.5)  # type: ignore[arg-type]
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, features: Tensor) -> Tensor:
         scales = []

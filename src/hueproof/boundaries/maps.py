@@ -4,6 +4,7 @@ import functools
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -59,7 +60,7 @@ def grey_of(image: Tensor) -> Tensor:
 
 
 @functools.cache
-def _thread_pools() -> object:
+def _thread_pools() -> Any:
     from sklearn.cluster import KMeans  # noqa: F401  (its OpenMP library must be loaded before pools are listed)
     from threadpoolctl import ThreadpoolController
 
@@ -69,15 +70,13 @@ def _thread_pools() -> object:
 def _centres(points: Tensor, count: int) -> Tensor:
     from sklearn.cluster import KMeans
 
-    distinct = (
-        torch.from_numpy(np.unique(points.numpy().round(5), axis=0))
-        if points.shape[1] < 4 or not points.std(0).max() > 1e-5
-        else points
-    )
+    # Equal points have equal dot products with any vector, which are much quicker to sort than rows.
+    keys = (points @ torch.linspace(1, 2, points.shape[1]).sqrt()).numpy().round(5)
+    distinct = np.unique(keys, return_index=True)[1]
     if len(distinct) <= count:
-        return distinct
+        return points[distinct]
     # One thread, because the order in which several add up their parts varies from run to run.
-    with _thread_pools().limit(limits=1), warnings.catch_warnings(action="ignore"):  # type: ignore[attr-defined]
+    with _thread_pools().limit(limits=1), warnings.catch_warnings(action="ignore"):
         return torch.from_numpy(
             KMeans(count, n_init=1, max_iter=12, random_state=0).fit(points.numpy()).cluster_centers_
         )

@@ -27,7 +27,7 @@ _REMOVABLE = _removable()
 
 @compiled
 def _peel(pixels: np.ndarray, stride: int, removable: np.ndarray) -> None:
-    """Only pixels beside a recent change are looked at again: `pending` counts the half steps that they are still due."""
+    """Only pixels beside a recent change are looked at again. `pending` counts the half steps they are still due."""
     around = np.array([1, 1 - stride, -stride, -1 - stride, -1, stride - 1, stride, stride + 1])
     active, pending = np.empty(len(pixels), np.intp), pixels * np.uint8(2)
     doomed, count, half = np.empty(len(pixels), np.intp), 0, 0
@@ -70,12 +70,12 @@ def _candidates(points: np.ndarray, numbers: np.ndarray, tolerance: float) -> tu
     """For each point, the numbered pixels within reach and their distances, as compressed rows."""
     (height, width), reach = numbers.shape, int(tolerance)
     starts, count = np.zeros(len(points) + 1, np.intp), 0
-    columns, costs = np.empty(0, np.int32), np.empty(0)
+    columns, costs = np.empty(0, np.intp), np.empty(0)
     for row in range(len(points)):
         y, x = points[row, 0], points[row, 1]
         if count + (2 * reach + 1) ** 2 > len(costs):
             room = 2 * len(costs) + (2 * reach + 1) ** 2
-            columns, costs = np.append(columns, np.empty(room, np.int32)), np.append(costs, np.empty(room))
+            columns, costs = np.append(columns, np.empty(room, np.intp)), np.append(costs, np.empty(room))
         for down in range(max(0, y - reach), min(height, y + reach + 1)):
             for across in range(max(0, x - reach), min(width, x + reach + 1)):
                 if numbers[down, across] >= 0 and (down - y) ** 2 + (across - x) ** 2 <= tolerance**2:
@@ -99,7 +99,7 @@ def _assign(starts: np.ndarray, columns: np.ndarray, costs: np.ndarray, count: i
         row, base, end, quitter, best = first, 0.0, -1, first, unmatched
         while True:
             for edge in range(starts[row], starts[row + 1]):
-                column = np.intp(columns[edge])
+                column = columns[edge]
                 through = base + costs[edge] + price[column]
                 if through < distance[column] and through < best and not settled[column]:
                     if distance[column] == np.inf:

@@ -43,8 +43,8 @@ def count_matches(strength: np.ndarray, people: list[np.ndarray], thresholds: np
     counts, last = [], -1
     for threshold in thresholds:
         binary = strength >= threshold
-        if last != (last := np.count_nonzero(binary)):
-            matched = match(thin(binary), points, tolerance)
+        if (above := int(np.count_nonzero(binary))) != last:
+            matched, last = match(thin(binary), points, tolerance), above
         counts.append((matched.sum(), sum(map(len, points)), matched.any(0).sum(), matched.shape[1]))
     return np.array(counts)
 

@@ -15,7 +15,7 @@ from hueproof.errors import InputError
 
 def find_truth(folder: Path) -> dict[str, list[Path]]:
     """The files for each picture's name: `NAME.mat`, `NAME.png`, or one PNG for each person in a folder `NAME`."""
-    found = defaultdict(list)
+    found = defaultdict[str, list[Path]](list)
     for path in visible(folder):
         if path.is_dir() and (masks := [inner for inner in visible(path) if inner.suffix.lower() == ".png"]):
             found[path.name] += masks

@@ -2,7 +2,8 @@
 
 import contextlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -20,8 +21,11 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
 )
-_COMMANDS = demo.demo, audit.audit, harden.harden, train.train, train.pretrain, predict.predict, compare.compare
-for _place, _command in enumerate((*_COMMANDS, export.export, models.models)):
+_COMMANDS: list[Callable[..., Any]] = [
+    demo.demo, audit.audit, harden.harden, train.train, train.pretrain, predict.predict, compare.compare, export.export,
+    models.models,
+]  # fmt: skip
+for _place, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_place)
 app.command(boundaries.app)
 

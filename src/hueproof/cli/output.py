@@ -74,7 +74,7 @@ def _bar(title: str, total: int) -> Iterator[progress.Advance]:
         identity = shown.add_task(_printable(title), total=total, status="")
         yield lambda steps=1, status=None: shown.update(
             identity, advance=steps, **({"status": status} if status else {})
-        )  # type: ignore[arg-type]
+        )
 
 
 @contextlib.contextmanager

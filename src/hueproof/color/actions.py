@@ -203,8 +203,20 @@ def _add_value(images: Tensor, amount: Amount) -> Tensor:
 _CIRCLE = (-180.0, 180.0)
 for _action in (
     ColorAction("hue", "HSV hue turn", "°", _turn_hue, _CIRCLE, 37, True, exact=True, space="hsv", move=_add_to_hue),
-    ColorAction("rgb-hue", "rotation about the grey axis", "°", _turn_rgb, _CIRCLE, 13, True, move=_rotate_about_grey, linear=True),
-    ColorAction("lab-hue", "Lab hue turn", "°", _turn_lab, _CIRCLE, 13, True, space="lab", move=_rotate_chroma, linear=True),
+    ColorAction(
+        "rgb-hue",
+        "rotation about the grey axis",
+        "°",
+        _turn_rgb,
+        _CIRCLE,
+        13,
+        True,
+        move=_rotate_about_grey,
+        linear=True,
+    ),
+    ColorAction(
+        "lab-hue", "Lab hue turn", "°", _turn_lab, _CIRCLE, 13, True, space="lab", move=_rotate_chroma, linear=True
+    ),
     ColorAction("iso-hue", "hue turn at constant lightness", "°", _turn_at_lightness, _CIRCLE, 13, True),
     ColorAction("sat", "added saturation", "", _add_saturation, (-1, 1), 21, space="hsv", move=_AddAndClip(1)),
     ColorAction("sat-gain", "saturation gain", "stops", _scale_saturation, (-2, 2), 9),
@@ -216,5 +228,5 @@ for _action in (
     ColorAction("tint", "white balance from green to magenta", "stops", _ScaleLight((0.5, -0.5, 0.5)), (-1.5, 1.5), 7),
     ColorAction("haematoxylin", "haematoxylin stain", "stops", _ScaleStain(0), (-1, 1), 5),
     ColorAction("eosin", "eosin stain", "stops", _ScaleStain(1), (-1, 1), 5),
-):  # fmt: skip
+):
     register_action(_action)

@@ -80,7 +80,7 @@ def biased_color_mnist(mnist: Data, spread_degrees: float | None = 48, seed: int
 
 
 def in_channels(grey: Data, channels: Channels, seed: int = 0) -> Data:
-    """Each pixel's intensity in just one channel: green, a random one for each picture, or all three in shuffled bands."""
+    """Each pixel's intensity in one channel: green, a random one for each picture, or each in turn in three bands."""
 
     def paint(split: str, intensities: np.ndarray, labels: np.ndarray, random: np.random.Generator) -> tuple:
         count, height = intensities.shape[:2]

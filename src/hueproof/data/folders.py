@@ -40,23 +40,20 @@ def walk(folder: Path, left_out: LeftOut, above: frozenset[Path] = frozenset()) 
             leave_out(left_out, "files that are not pictures", [path])
 
 
-def read_folder(folder: Path, left_out: LeftOut, labelled: bool = True) -> Pictures:
-    """Subfolders that hold pictures are classes. Without any, the folder's own pictures are unlabelled."""
-    if not labelled:
-        paths, names = list(walk(folder, left_out)), []
+def read_folder(folder: Path, left_out: LeftOut) -> Pictures:
+    """Subfolders that hold pictures are classes, unless most pictures lie loose: then those are read, unlabelled."""
+    entries = visible(folder)
+    found = {path: list(walk(path, left_out, frozenset([folder.resolve()]))) for path in entries if path.is_dir()}
+    loose = [path for path in entries if is_picture(path)]
+    leave_out(left_out, "files that are not pictures", sorted(set(entries) - set(found) - set(loose)))
+    leave_out(left_out, "folders without pictures", (path for path, inside in found.items() if not inside))
+    names = [path.name for path, inside in found.items() for _ in inside]
+    paths = [picture for inside in found.values() for picture in inside]
+    if len(loose) > len(paths):
+        leave_out(left_out, "pictures in subfolders of a flat folder", paths)
+        paths, names = loose, []
     else:
-        entries = visible(folder)
-        found = {path: list(walk(path, left_out, frozenset([folder.resolve()]))) for path in entries if path.is_dir()}
-        loose = [path for path in entries if is_picture(path)]
-        leave_out(left_out, "files that are not pictures", sorted(set(entries) - set(found) - set(loose)))
-        leave_out(left_out, "folders without pictures", (path for path, inside in found.items() if not inside))
-        names = [path.name for path, inside in found.items() for _ in inside]
-        paths = [picture for inside in found.values() for picture in inside]
-        if len(loose) > len(paths):
-            leave_out(left_out, "pictures in subfolders of a flat folder", paths)
-            paths, names = loose, []
-        else:
-            leave_out(left_out, "pictures outside the class folders", loose)
+        leave_out(left_out, "pictures outside the class folders", loose)
     if not paths:
         raise InputError(f"{folder} holds no pictures")
     return Pictures.of(Files(paths), names or None)

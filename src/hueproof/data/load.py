@@ -79,7 +79,7 @@ def _split_folders(folder: Path, subfolders: Sequence[Path]) -> list[Path]:
     raise InputError(f"{folder}: cannot tell whether {named[0].name} is a split or a class beside {others[0].name}")
 
 
-def _read_splits(folder: Path, left_out: LeftOut, labelled: bool) -> dict[str, Pictures]:
+def _read_splits(folder: Path, left_out: LeftOut) -> dict[str, Pictures]:
     entries = visible(folder)
     subfolders = [path for path in entries if path.is_dir()]
     if idx := [path for path in entries if is_idx(path)]:
@@ -93,10 +93,10 @@ def _read_splits(folder: Path, left_out: LeftOut, labelled: bool) -> dict[str, P
     tables = [path for path in entries if path.suffix.lower() in _TABLES and path.stem.lower() in SPLIT_NAMES]
     parts = _split_folders(folder, subfolders)
     if not tables and not parts:
-        return {WHOLE: read_folder(folder, left_out, labelled)}
+        return {WHOLE: read_folder(folder, left_out)}
     splits: dict[str, Pictures] = {}
     for part in tables or parts:
-        found = read_csv(part, left_out) if tables else _read_splits(part, left_out, labelled)
+        found = read_csv(part, left_out) if tables else _read_splits(part, left_out)
         split = SPLIT_NAMES[part.stem.lower()]
         if split in splits or len(found) > 1:
             raise InputError(f"{part} is not the only {split} split in {folder}, or holds several splits")
@@ -106,10 +106,10 @@ def _read_splits(folder: Path, left_out: LeftOut, labelled: bool) -> dict[str, P
     return splits
 
 
-def _from_path(path: Path, labelled: bool = True) -> Data:
+def _from_path(path: Path) -> Data:
     left_out: LeftOut = {}
     if path.is_dir():
-        splits = _read_splits(path, left_out, labelled)
+        splits = _read_splits(path, left_out)
     elif path.suffix.lower() == ".parquet":
         splits = _read_parquet([path], left_out)
     elif path.suffix.lower() in _TABLES:
@@ -129,7 +129,7 @@ def _from_memory(data: Any) -> Pictures:
         if len(images) != len(labels):
             raise InputError(f"there are {len(images)} pictures but {len(labels)} labels")
         if isinstance(labels[0], str):
-            return Pictures.of(InMemory(images), labels)
+            return Pictures.of(InMemory(images), list(map(str, labels)))
         return Pictures.numbered(InMemory(images), labels)
     dataset = data.dataset if isinstance(data, torch.utils.data.DataLoader) else data
     if not hasattr(dataset, "__getitem__") or not hasattr(dataset, "__len__") or not len(dataset):
@@ -141,12 +141,11 @@ def _from_memory(data: Any) -> Pictures:
     return Pictures.numbered(InMemory(dataset), labels, None if stated is None else getattr(dataset, "classes", None))
 
 
-def load_data(data: DataLike, labelled: bool = True) -> Data:
+def load_data(data: DataLike) -> Data:
     """Open a data set without decoding its pictures.
 
     `data` is a folder of class folders, of splits, of Parquet or idx files, or just of pictures; a CSV or Parquet file;
     a standard set's name; a list of paths; a PyTorch data set; a tensor of images; or a pair of images and labels.
-    With `labelled=False`, subfolders are not taken as classes, and all their pictures are used.
     """
     if isinstance(data, Data):
         return data
@@ -154,7 +153,7 @@ def load_data(data: DataLike, labelled: bool = True) -> Data:
         return Data.of("pictures", {WHOLE: data})
     if isinstance(data, str | os.PathLike):
         path = Path(data).expanduser()
-        return _from_path(path, labelled) if path.exists() and str(data) else _named(str(data))
+        return _from_path(path) if path.exists() and str(data) else _named(str(data))
     if isinstance(data, list | tuple) and data and all(isinstance(item, str | os.PathLike) for item in data):
         left_out: LeftOut = {}
         return Data.of("pictures", {WHOLE: find_pictures(data, left_out)}, left_out)

@@ -1,6 +1,5 @@
 """A set of pictures with their labels, and a data set as named splits of them."""
 
-import dataclasses
 import itertools
 import unicodedata
 from collections import deque
@@ -235,8 +234,5 @@ class Data:
             raise unknown(f"split of {self.name}", split, self.splits)
         return split, self.splits[split]
 
-    def replace(self, **splits: Pictures) -> "Data":
-        return dataclasses.replace(self, splits={**self.splits, **splits})
-
     def notes(self) -> list[str]:
-        return [f"Left out {len(names)} {reason}: {some(names, 3)}" for reason, names in self.left_out.items()]
+        return [f"Left out {reason} ({len(names)}): {some(names, 3)}" for reason, names in self.left_out.items()]

@@ -195,20 +195,21 @@ def block_transform(matrix: Sequence[Sequence[float]]) -> Any:
     @intrinsic
     def transform(_: Any, source: Any, at: Any, stride: Any, target: Any, to: Any, target_stride: Any) -> Any:
         def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-            def place(kind: Any, array: Any, start: Any, step: Any, index: int) -> Any:
+            def place(kind: Any, block: Any, index: int) -> Any:
+                array, start, step = block
                 return _address(context, builder, kind, array, builder.add(start, builder.mul(step, step.type(index))))[
                     0
                 ]
 
             columns = [
                 multiply(
-                    builder, [builder.load(place(source, *arguments[:3], i * size + j), align=1) for i in range(size)]
+                    builder, [builder.load(place(source, arguments[:3], i * size + j), align=1) for i in range(size)]
                 )
                 for j in range(size)
             ]
             for i, row in enumerate(zip(*columns, strict=True)):
                 for j, value in enumerate(multiply(builder, row)):
-                    builder.store(value, place(target, *arguments[3:], i * len(matrix) + j), align=1)
+                    builder.store(value, place(target, arguments[3:], i * len(matrix) + j), align=1)
 
         return types.void(source, types.intp, types.intp, target, types.intp, types.intp), generate
 

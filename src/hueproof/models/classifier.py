@@ -71,7 +71,7 @@ class Classifier(nn.Module):
 
     @property
     def device(self) -> torch.device | None:
-        return next((tensor.device for tensor in (*self.parameters(), *self.buffers())), None)
+        return next((tensor.device for tensor in (*self.network.parameters(), *self.network.buffers())), None)
 
     @property
     def can_embed(self) -> bool:

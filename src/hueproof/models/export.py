@@ -6,6 +6,7 @@ import json
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -33,23 +34,27 @@ def export(model: ModelLike, out: PathLike) -> Path:
     if classifier.framing is None:
         raise InputError(f"{classifier.name} states no input size; give one with --size")
     prepare_folder(path.parent)
-    classifier, (height, width) = copy.deepcopy(classifier).cpu().eval(), classifier.framing.size
+    framing, classifier = classifier.framing, copy.deepcopy(classifier).cpu().eval()
+    height, width = framing.size
     example = _test_pictures(2, height + 37, width + 60)
     free = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
-    names = {"input_names": ["images"], "output_names": ["embeddings" if classifier.embeds_only else "logits"]}
+    names: dict[str, Any] = {
+        "input_names": ["images"],
+        "output_names": ["embeddings" if classifier.embeds_only else "logits"],
+    }
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             program = torch.onnx.export(
                 classifier, (example,), dynamic_shapes=(free,), dynamo=True, verbose=False, **names
-            )  # type: ignore[arg-type]
+            )
     except torch.onnx.OnnxExporterError as error:
         raise InputError(
             f"{classifier.name} cannot be exported: {str(error.__cause__ or error).splitlines()[0]}"
         ) from error
-    assert program is not None and classifier.framing is not None
+    assert program is not None
     known = {
-        "framing": dataclasses.asdict(classifier.framing),
+        "framing": dataclasses.asdict(framing),
         "classes": classifier.classes,
         "embeds_only": classifier.embeds_only,
     }

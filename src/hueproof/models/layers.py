@@ -6,8 +6,6 @@ from typing import Literal
 
 from torch import Tensor, nn
 
-from hueproof.nn.base import convolve
-
 from hueproof.color import ColorGroup
 from hueproof.errors import InputError
 from hueproof.nn import (
@@ -20,6 +18,7 @@ from hueproof.nn import (
     LiftConv2d,
     Standardize,
 )
+from hueproof.nn.base import convolve
 
 Norm = Literal["batch", "layer", "instance", "none"]
 

@@ -81,7 +81,7 @@ class Network(nn.Module):
         if head == "permute" and (self.symmetry.keeps_angle or "hue" in self.symmetry.forms):
             raise InputError("head='permute' needs to see the hue, which the canonical form removes")
         self.body = body.layers
-        self.pool = GroupPool(head) if group and head in ("max", "mean") else nn.Identity()  # type: ignore[arg-type]
+        self.pool = GroupPool(head) if group and head in ("max", "mean") else nn.Identity()
         copies = group.order if group and head in ("flatten", "permute") else 1
         self.num_features = body.channels * copies * (3 if self.symmetry.keeps_angle else 1)
         self.head: nn.Module = nn.Identity()
@@ -93,7 +93,7 @@ class Network(nn.Module):
         elif architecture.num_classes:
             self.head = nn.Linear(self.num_features, architecture.num_classes)
         if group is None:
-            self.body.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.body.to(memory_format=torch.channels_last)
 
     def features(self, images: Tensor) -> Tensor:
         """The last feature maps: (B, C, G, H, W) where the group reaches that far, or else (B, C, H, W)."""

@@ -37,11 +37,21 @@ FAMILIES = {
     "resnet34": Family(_resnet(3, 4, 6, 3), 64, "ResNet-34", "large"),
     "resnet44": Family(_resnet(7, 7, 7), 32, "ResNet-44, for 32 px pictures", "small"),
     "resnet50": Family(_resnet(3, 4, 6, 3, bottleneck=True), 64, "ResNet-50", "large"),
-    "resnext29": Family(_resnet(3, 3, 3, bottleneck=True, cardinality=4), 32, "ResNeXt-29 (4x16d), for 32 px pictures", "small"),
+    "resnext29": Family(
+        _resnet(3, 3, 3, bottleneck=True, cardinality=4), 32, "ResNeXt-29 (4x16d), for 32 px pictures", "small"
+    ),
     "resnext50": Family(_resnet(3, 4, 6, 3, bottleneck=True, cardinality=32), 64, "ResNeXt-50 (32x4d)", "large"),
-    "densenet40": Family(functools.partial(densenet, depths=(6, 6, 6)), 24, "DenseNet-BC-40, for 32 px pictures", "small", smallest_side=4),
-    "densenet121": Family(functools.partial(densenet, depths=(6, 12, 24, 16)), 64, "DenseNet-121", "large", smallest_side=29),
-}  # fmt: skip
+    "densenet40": Family(
+        functools.partial(densenet, depths=(6, 6, 6)),
+        24,
+        "DenseNet-BC-40, for 32 px pictures",
+        "small",
+        smallest_side=4,
+    ),
+    "densenet121": Family(
+        functools.partial(densenet, depths=(6, 12, 24, 16)), 64, "DenseNet-121", "large", smallest_side=29
+    ),
+}
 
 
 def list_models() -> list[str]:

@@ -91,7 +91,7 @@ def _convert(model: nn.Module, group: ColorGroup, separable: bool, mean: Sequenc
             else:
                 new = GroupConv2d(group, *shape, separable=separable)
                 new.copy_plain(layer.weight)
-            new.bias = layer.bias
+            new.bias = None if layer.bias is None else nn.Parameter(layer.bias)
         elif type(layer) is nn.BatchNorm2d:
             new = GroupBatchNorm(layer.num_features, layer.eps, layer.momentum)
             new.load_state_dict(layer.state_dict())

@@ -157,9 +157,8 @@ class GroupConv2d(GroupConvBase):
         if features.ndim == 4:
             return self.forward(features[None])[0]
         if features.ndim != 5 or features.shape[1:3] != (self.in_channels, self.group.order):
-            raise InputError(
-                f"expected features shaped (B, {self.in_channels}, {self.group.order}, H, W), got {tuple(features.shape)}"
-            )
+            expected = f"(B, {self.in_channels}, {self.group.order}, H, W)"
+            raise InputError(f"expected features shaped {expected}, got {tuple(features.shape)}")
         size = self.output_size(*features.shape[-2:])
         if size[0] < 1 or size[1] < 1:
             raise InputError(

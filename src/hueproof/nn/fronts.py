@@ -15,7 +15,6 @@ from hueproof.kernels.pixels import map_pixels
 from hueproof.nn.canonical import Canonical, at_least_float32
 from hueproof.nn.fourier import differences
 
-
 _SIDE = 40  # of the thumbnail whose colours are counted
 
 

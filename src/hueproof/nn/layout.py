@@ -6,7 +6,7 @@ from torch import Tensor
 
 
 def to_planes(features: Tensor) -> Tensor:
-    """(B, C, G, H, W) as (G, B, H, W, C), the order in memory that the fast layers use; (B, C, H, W) as (B, H, W, C)."""
+    """(B, C, G, H, W) as (G, B, H, W, C), the memory order of the fast layers; (B, C, H, W) as (B, H, W, C)."""
     return features.permute(2, 0, 3, 4, 1) if features.ndim == 5 else features.permute(0, 2, 3, 1)
 
 

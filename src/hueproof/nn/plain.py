@@ -40,9 +40,8 @@ def _conv(layer: GroupConvBase, filters: Tensor, bias: Tensor | None, groups: in
 
 def _plain_layer(layer: nn.Module) -> nn.Module | None:
     if isinstance(layer, PermutingLinear):
-        weight, bias = layer.dense_weights()
-        linear = nn.Linear(weight.shape[1], len(weight), device="meta")
-        linear.weight, linear.bias = nn.Parameter(weight), nn.Parameter(bias)
+        linear = nn.Linear(layer.weight[0].numel(), len(layer.slots), device="meta")
+        linear.weight, linear.bias = map(nn.Parameter, layer.dense_weights())
         return nn.Sequential(nn.Flatten(), linear)
     if not isinstance(layer, GroupConv2d | LiftConv2d):
         return None

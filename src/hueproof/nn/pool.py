@@ -93,7 +93,7 @@ class _MaxPool(torch.autograd.Function):
         return result
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, None]:
         (planes,) = ctx.saved_tensors
         if needs_reference(gradient):
             pooled = reference_gradients(
@@ -110,7 +110,7 @@ class _MaxPool(torch.autograd.Function):
 class GroupMaxPool2d(nn.MaxPool2d):
     """`MaxPool2d` on each element of the group."""
 
-    def forward(self, features: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, features: Tensor) -> Tensor:
         if self.return_indices:
             raise InputError("GroupMaxPool2d does not return indices")
         return each_element(self._pool, features)

@@ -163,7 +163,7 @@ class TiledFunction(torch.autograd.Function):
         return plan.forward(features, plan.filters(spectrum), Epilogue.identity(plan.out_channels))
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         if needs_reference(gradient):
             return *reference_gradients(ctx.reference, ctx.saved_tensors, gradient), None, None
         return *ctx.plan.backward(gradient.contiguous(), *ctx.saved_tensors, ctx.needs_input_grad[:2]), None, None

@@ -27,12 +27,14 @@ def demo(out: PathLike = "hueproof-demo") -> Audit:
             models.append(train(digits, Path(runs, str(number)), **_SHARED, **settings).model.replace(name=name))
     result = audit(models[0], digits, probes="hue", beside=models[1:])
     lead = [
-        "Four small networks learned handwritten digits in red ink on blue paper. Then the hue of the test pictures was turned."
+        "Four small networks learned handwritten digits in red ink on blue paper. "
+        "Then the hue of the test pictures was turned."
     ]
     for each in (result, *result.beside):
         hue = each.sweeps["hue"]
         lead.append(
-            f"{each.model.capitalize()}: {each.accuracy:.0%} right as trained, {hue.mean:.0%} over all turns, {hue.worst:.0%} at the worst."
+            f"{each.model.capitalize()}: {each.accuracy:.0%} right as trained, "
+            f"{hue.mean:.0%} over all turns, {hue.worst:.0%} at the worst."
         )
     write_audit(result, folder, "What a change of hue does to a network", lead)
     return result

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from hueproof.auditing.results import AuditResult, Grid, LayerSelectivity
 from hueproof.color import ACTIONS
@@ -65,5 +65,5 @@ def selectivity_figure(layers: Sequence[LayerSelectivity]) -> Figure:
     axes = figure.subplots()
     axes.bar(range(1, len(layers) + 1), [layer.mean for layer in layers], color=COLOURS[0])
     axes.set(ylim=(0, 1), xlabel="Layer, from input to output", ylabel="Mean colour selectivity")
-    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure

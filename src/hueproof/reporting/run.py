@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 from torch import Tensor, nn
 
 from hueproof.models import Classifier, Network
@@ -29,7 +29,7 @@ def _history_figure(run: Run, curves: dict[str, str], title: str) -> Figure:
                 *zip(*points, strict=True), label=name, marker="o" if len(points) < 15 else None, **line_style(index)
             )
     axes.set(xlabel="Epoch", ylabel=title)
-    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     if "loss" not in curves:
         axes.set_ylim(0, 1.02)
         axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -74,6 +74,6 @@ def fit_linear(features: Tensor, labels: Tensor, classes: int, decay: float = 1e
         layer.parameters(),
     )
     with torch.no_grad():
-        layer.weight /= std
-        layer.bias -= layer.weight @ mean
+        layer.weight.div_(std)
+        layer.bias.sub_(layer.weight @ mean)
     return layer

@@ -18,6 +18,7 @@ from hueproof.models.store import FORMAT, new_run_folder, read_description
 from hueproof.settings import Settings
 
 RECORD = "training.json"
+SUPERVISED = "supervised"
 
 
 @dataclass
@@ -61,7 +62,8 @@ class Run:
             raise InputError(f"{folder} is not a folder")
         record = {key: value for key, value in read_description(folder, RECORD).items() if key != "format"}
         try:
-            return cls(folder, **record | {"settings": Settings.of(record["settings"]), "cost": Cost(**record["cost"])})
+            record.update(settings=Settings.of(record["settings"]), cost=Cost(**record["cost"]))
+            return cls(folder, **record)
         except (KeyError, TypeError, InputError) as error:
             raise InputError(f"{folder / RECORD} is damaged: {error}") from None
 

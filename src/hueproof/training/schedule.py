@@ -1,6 +1,7 @@
 """Optimisers, learning rates and batch sizes over a run."""
 
 import math
+from typing import Any
 
 import torch
 from torch import nn
@@ -19,7 +20,7 @@ def default_rates(optimizer: str, pretrained: bool) -> tuple[float, float]:
 def make_optimizer(module: nn.Module, settings: Settings) -> torch.optim.Optimizer:
     """Norms and biases are not decayed."""
     trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [parameter for parameter in trained if parameter.ndim > 1], "weight_decay": settings.weight_decay},
         {"params": [parameter for parameter in trained if parameter.ndim <= 1], "weight_decay": 0.0},
     ]
@@ -41,7 +42,7 @@ def rate_factor(schedule: str, progress: float) -> float:
 
 
 def steps_in_epoch(settings: Settings, epoch: int, pictures: int, smallest: int) -> int:
-    """Batches are of equal size to within one picture, so that none is a tiny remainder, and hold at least `smallest`."""
+    """Batches are equal to within one picture, so that none is a tiny remainder, and hold at least `smallest`."""
     growth = (settings.final_batch_size or settings.batch_size) / settings.batch_size
     size = round(settings.batch_size * growth ** (epoch / max(1, settings.epochs - 1)))
     return max(1, min(math.ceil(pictures / size), pictures // smallest))

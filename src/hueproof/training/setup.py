@@ -114,9 +114,8 @@ def _statistics(train: Pictures, symmetry: Symmetry, side: int) -> dict[str, lis
 def build_network(settings: Settings, train: Pictures, classes: tuple[str, ...], start: Classifier | None) -> Network:
     """The network with its first weights, which depend only on the seed and the architecture."""
     symmetry, timm_name = Symmetry.of(settings.symmetry), _timm_name(settings)
-    options = {name: getattr(settings, name) for name in _LAYER_OPTIONS} | {
-        "size": settings.size if timm_name else None
-    }
+    options = {name: getattr(settings, name) for name in _LAYER_OPTIONS}
+    options["size"] = settings.size if timm_name else None
     if start is not None:
         options |= {"mean": start.origin["mean"], "std": start.origin["std"]}
     elif settings.standardize == "data":

@@ -1,0 +1,31 @@
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+
+from hueproof.color import shift_hue
+
+
+def turned(batch):
+    return shift_hue(torch.stack(batch), 33)
+
+
+def test_kernels_run_in_data_loader_workers_and_on_several_threads():
+    images = torch.rand(8, 3, 128, 128)
+    threads, expected = torch.get_num_threads(), shift_hue(images, 33)
+    assert torch.get_num_threads() == threads
+    loader = torch.utils.data.DataLoader(images, 4, num_workers=1, collate_fn=turned, multiprocessing_context="fork")
+    assert torch.equal(torch.cat(list(loader)), expected)
+    with ThreadPoolExecutor(4) as pool:
+        assert all(torch.equal(x, expected) for x in pool.map(lambda _: shift_hue(images, 33), range(16)))
+
+
+def test_a_kernel_is_compiled_once_for_all_runs(tmp_path):
+    code = "import torch, hueproof; hueproof.color.shift_hue(torch.rand(3, 2, 2), 5)"
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) for _ in range(2)
+    )
+    assert "data saved" in first and "data loaded" in second and "data saved" not in second
