@@ -1,11 +1,9 @@
 """Reading and writing files so that a failure is explained and loses nothing."""
 
 import contextlib
-import csv
-import io
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -35,16 +33,6 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, document: Any) -> None:
     write_text(path, json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
-
-
-def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    buffer = io.StringIO()
-    csv.writer(buffer).writerows(
-        [f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell for cell in row]
-        for row in rows
-    )
-    write_text(path, "\ufeff" + buffer.getvalue())
 
 
 def read_text(path: Path) -> str:

@@ -81,6 +81,7 @@ def test_fail_under_is_a_gate_and_json_stays_clean(run, by_colour, tmp_path):
         ("audit nothing DATA", "nothing does not exist"),
         ("audit empty DATA", "not a run"),
         ("audit RUN DATA --probes heu", "Did you mean 'hue'"),
+        ("audit RUN DATA --out RUN", "report of its own"),
         ("audit RUN DATA --limit 0", "limit"),
         ("audit RUN DATA --seed -1", "seed"),
         ("audit RUN DATA --fail-under 80", "fraction"),
@@ -106,7 +107,7 @@ def test_bad_input_ends_with_one_message(run, arguments, cause, by_shape, shape_
 
 
 def test_models_lists_costs(run):
-    listed = {row["name"]: row for row in document(run("models", "--symmetry", "hue3", "--size", 32, "--json"))}
+    listed = {row["name"]: row for row in document(run("models", "--symmetry", "hue+hue3", "--size", 32, "--json"))}
     assert listed["resnet18"]["multiply_adds"] < listed["resnet18"]["dense_multiply_adds"] / 2
 
 

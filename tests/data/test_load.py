@@ -104,6 +104,12 @@ def test_an_ambiguous_csv_is_refused_by_line(tmp_path, text, cause):
         load_data(tmp_path / "list.csv")
 
 
+def test_csv_paths_match_whichever_way_accents_are_spelled(tmp_path):
+    (write(tmp_path, "é.png") / "list.csv").write_text(unicodedata.normalize("NFD", "path,species\né.png,cat"), "utf-8")
+    data = load_data(tmp_path / "list.csv")
+    assert contents(data.splits["all"]) == [0] and "no column is called label" in data.notes()[0]
+
+
 def test_parquet_shards_with_their_own_class_orders(tmp_path):
     def save(name, levels, names):
         features = {"info": {"features": {"label": {"names": names}}}}

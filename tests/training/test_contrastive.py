@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 import torch
@@ -78,6 +79,7 @@ def test_a_pretrained_run_is_audited_and_trained_on(method, symmetry, by_shape, 
         hueproof.train(by_colour, tmp_path / "other", start=run.folder, model="cnn2")
 
 
-def test_pretraining_on_a_flat_folder_gives_embeddings(by_shape, tiny, tmp_path):
-    run = hueproof.pretrain(by_shape / "flat", tmp_path, "simclr", **tiny)
+def test_pretraining_without_labels_gives_embeddings(by_shape, tiny, tmp_path):
+    shutil.copytree(by_shape / "flat", tmp_path / "data" / "pictures")
+    run = hueproof.pretrain(tmp_path / "data", tmp_path / "run", "simclr", **tiny)
     assert run.model.embeds_only and hueproof.audit(run.folder, by_shape, probes="grey").accuracy > 0.5

@@ -6,9 +6,18 @@ from pathlib import Path
 from hueproof import auditing, processes
 from hueproof.auditing.matching import ClassMap
 from hueproof.data import DataLike
-from hueproof.files import PathLike
+from hueproof.errors import InputError
+from hueproof.files import PathLike, prepare_folder
 from hueproof.models import ModelLike
+from hueproof.models.store import DESCRIPTION
 from hueproof.reporting.audit import write_audit
+from hueproof.training.run import RECORD
+
+
+def report_folder(out: PathLike) -> Path:
+    if Path(out, DESCRIPTION).exists() or Path(out, RECORD).exists():
+        raise InputError(f"{out} is a run, and has a report of its own; choose another folder")
+    return prepare_folder(out)
 
 
 class Audit(auditing.AuditResult):
@@ -16,7 +25,7 @@ class Audit(auditing.AuditResult):
 
     def save(self, out: PathLike) -> Path:
         """Write `report.html` and `audit.json` into a folder, and return the page's path."""
-        return processes.on_main(lambda: write_audit(self, out))
+        return processes.on_main(lambda: write_audit(self, report_folder(out)))
 
 
 def audit(

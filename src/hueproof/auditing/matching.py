@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hueproof.data.pictures import clean_name
 from hueproof.data.tables import read_table
 from hueproof.errors import InputError, some
 from hueproof.files import PathLike, read_json
@@ -62,7 +63,7 @@ class Matching:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name.casefold()).strip()
+    return re.sub(r"[\s_-]+", " ", clean_name(name).casefold()).strip()
 
 
 def _is_imagenet(names: Sequence[str] | None, count: int) -> bool:
@@ -106,7 +107,7 @@ def read_class_map(source: ClassMap) -> dict[str, list[str | int]]:
     if not isinstance(entries, Mapping):
         raise InputError(f"{source} must map each of the data's classes to the model's")
     listed = {
-        str(name).strip(): [] if x is None else list(x) if isinstance(x, list | tuple) else [x]
+        clean_name(str(name)): [] if x is None else list(x) if isinstance(x, list | tuple) else [x]
         for name, x in entries.items()
     }
     if wrong := [name for name, targets in listed.items() if not all(type(x) in (str, int) for x in targets)]:

@@ -1,6 +1,7 @@
 """The command line. Commands import the library only when they run, so that help is quick."""
 
 import contextlib
+import io
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -31,6 +32,8 @@ app.command(boundaries.app)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command, given, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
         with showing_progress() if command.__module__.startswith(__name__) else contextlib.nullcontext():

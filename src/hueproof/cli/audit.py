@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 from hueproof.cli.options import NO_LOADING, ClassMap, Data, Json, Loading, Model
 from hueproof.cli.output import note, percent, say, say_json, say_table
 from hueproof.errors import InputError
-from hueproof.files import prepare_folder
 
 if TYPE_CHECKING:
     from hueproof.auditing import AuditResult
@@ -59,11 +58,12 @@ def audit(
     if fail_under is not None and not 0 <= fail_under <= 1:
         raise InputError(f"--fail-under is a fraction from 0 to 1, not {fail_under:g}")
     import hueproof
+    from hueproof.api.auditing import report_folder
     from hueproof.auditing.probes import expand
 
     expand(probes)  # a mistyped name should not wait for a download
     dataset, classifier = hueproof.load_data(data), loading.open(model)
-    prepare_folder(out)
+    report_folder(out)
     result = hueproof.audit(
         classifier,
         dataset,

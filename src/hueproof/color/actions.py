@@ -38,7 +38,6 @@ class ColorAction:
     bounds: tuple[float, float]  # of a sweep, and of a group's elements
     steps: int  # in a sweep
     periodic: bool = False  # the bounds meet
-    exact: bool = False  # two shifts equal one by their sum, on any picture
     space: Space = "rgb"  # where `move` works
     move: Shift | None = None  # the same action on that space's coordinates, or on filters that read them
     linear: bool = False  # `move` is a rotation
@@ -202,7 +201,7 @@ def _add_value(images: Tensor, amount: Amount) -> Tensor:
 
 _CIRCLE = (-180.0, 180.0)
 for _action in (
-    ColorAction("hue", "HSV hue turn", "°", _turn_hue, _CIRCLE, 37, True, exact=True, space="hsv", move=_add_to_hue),
+    ColorAction("hue", "HSV hue turn", "°", _turn_hue, _CIRCLE, 37, True, space="hsv", move=_add_to_hue),
     ColorAction(
         "rgb-hue",
         "rotation about the grey axis",

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -72,12 +73,13 @@ def read_table(
     return table
 
 
-def locate_picture(table: Path, line: int, cell: str, folder: Path | None = None) -> Path:
-    """A listed picture. Relative paths start at the table's own folder, unless another is given."""
-    path = (folder or table.parent) / Path(cell.replace("\\", "/")).expanduser()
-    if not cell or not path.is_file():
-        raise InputError(f"{table}, line {line}: " + (f"there is no picture {path}" if cell else "the path is empty"))
-    return path
+def locate_picture(table: Path, line: int, cell: str) -> Path:
+    """A listed picture, relative to the table's own folder. Its accents may be spelled as any system spells them."""
+    forms = cell, unicodedata.normalize("NFC", cell), unicodedata.normalize("NFD", cell)
+    paths = [table.parent / Path(form.replace("\\", "/")).expanduser() for form in dict.fromkeys(forms)]
+    if found := next((path for path in paths if path.is_file()), None):
+        return found
+    raise InputError(f"{table}, line {line}: " + (f"there is no picture {paths[0]}" if cell else "the path is empty"))
 
 
 def _check_spellings(path: Path, rows: Sequence[tuple[int, dict[str, str]]]) -> None:
@@ -95,6 +97,8 @@ def read_csv(path: Path, left_out: LeftOut) -> dict[str, Pictures]:
     rows = read_table(path, columns, ["path"], headerless=True)
     if "label" in rows[0][1]:
         _check_spellings(path, rows)
+    else:
+        leave_out(left_out, "labels, since no column is called label, class, category or target", [path])
     splits: dict[str, dict[Path, tuple[int, str]]] = {}
     for line, row in rows:
         split = SPLIT_NAMES.get(row["split"].casefold()) if "split" in row else WHOLE

@@ -102,7 +102,12 @@ def _transformers_class(config: Any) -> Any:
 
 
 def rebuild_transformers(origin: dict[str, Any]) -> nn.Module:
-    config = import_extra("transformers", "hf").AutoConfig.for_model(**origin["config"])
+    def without_code(part: dict[str, Any]) -> dict[str, Any]:
+        """A config can name code on the hub, as its classes or as an attention kernel."""
+        return {key: value for key, value in part.items() if key != "auto_map" and "implementation" not in key}
+
+    stored = json.loads(json.dumps(origin["config"]), object_hook=without_code)
+    config = import_extra("transformers", "hf").AutoConfig.for_model(**stored)
     model = _transformers_class(config).from_config(config, trust_remote_code=False)
     return _Transformers(model.float(), origin["mean"], origin["std"])
 

@@ -1,5 +1,6 @@
 """Layers that prepare pictures for any network behind them."""
 
+import contextlib
 from collections.abc import Sequence
 
 import torch
@@ -11,6 +12,11 @@ from hueproof.nn.layout import channels_last
 
 def at_least_float32(images: Tensor) -> Tensor:
     return images.to(torch.promote_types(images.dtype, torch.float32))
+
+
+def full_precision(images: Tensor) -> contextlib.AbstractContextManager[object]:
+    """An angle measured in half precision would be off by degrees."""
+    return contextlib.nullcontext() if images.is_meta else torch.autocast(images.device.type, enabled=False)
 
 
 class Canonical(nn.Module):
@@ -31,7 +37,7 @@ class Canonical(nn.Module):
 
     def measure(self, images: Tensor) -> Tensor:
         """How far each picture is shifted: for hue, its dominant angle in degrees, shaped (B, 1)."""
-        with torch.autocast(images.device.type, enabled=False):
+        with full_precision(images):
             return self.form.measure(at_least_float32(images.detach()))
 
     def forward(self, images: Tensor) -> Tensor:

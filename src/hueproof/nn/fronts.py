@@ -12,7 +12,7 @@ from hueproof.color.canonical import HueForm, pixel_grid, series_peak
 from hueproof.color.statistics import hue_tents, tents, thumbnails
 from hueproof.errors import InputError
 from hueproof.kernels.pixels import map_pixels
-from hueproof.nn.canonical import Canonical, at_least_float32
+from hueproof.nn.canonical import Canonical, at_least_float32, full_precision
 from hueproof.nn.fourier import differences
 
 _SIDE = 40  # of the thumbnail whose colours are counted
@@ -73,7 +73,7 @@ class NaturalHue(nn.Module):
 
     def measure(self, images: Tensor) -> Tensor:
         """The angle in degrees by which each picture seems to have been turned."""
-        with torch.autocast(images.device.type, enabled=False):
+        with full_precision(images):
             images = at_least_float32(images.detach())
             dominant = HueForm().measure(images)[:, 0]
             histograms = self.histograms(map_pixels(formulas.turn_hue, images, -dominant))

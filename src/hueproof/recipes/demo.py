@@ -4,9 +4,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from hueproof.api.auditing import Audit, audit
+from hueproof.api.auditing import Audit, audit, report_folder
 from hueproof.data import coloured_digits
-from hueproof.files import PathLike, prepare_folder
+from hueproof.files import PathLike
 from hueproof.reporting.audit import write_audit
 from hueproof.training import train
 
@@ -21,7 +21,7 @@ _NETWORKS: dict[str, dict[str, Any]] = {
 
 def demo(out: PathLike = "hueproof-demo") -> Audit:
     """Train and audit the four networks, and write `report.html` and `audit.json` into `out`. It needs no download."""
-    folder, digits, models = prepare_folder(out), coloured_digits(), []
+    folder, digits, models = report_folder(out), coloured_digits(), []
     with tempfile.TemporaryDirectory() as runs:
         for number, (name, settings) in enumerate(_NETWORKS.items()):
             models.append(train(digits, Path(runs, str(number)), **_SHARED, **settings).model.replace(name=name))

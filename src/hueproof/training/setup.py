@@ -34,6 +34,8 @@ def choose_splits(data: Data, settings: Settings, needs_labels: bool) -> tuple[d
     present = [] if train.labels is None else np.unique(train.labels).tolist()
     if needs_labels and len(present) < 2:
         raise InputError(f"{data.name} has only one class, {train.classes[present[0]]!r}; training needs at least two")
+    if len(present) == 1:  # unlabelled pictures that happen to lie in a subfolder
+        train = dataclasses.replace(train, labels=None, classes=())
     splits = {"train": train}
     for name in ("validation", "test"):
         if name in data.splits and (train.labels is None or data.splits[name].labels is None):
