@@ -90,12 +90,8 @@ def saturation(runs):
 
 def long_tail(runs):
     data = hueproof.load_data("colormnist-longtailed")
-    shared = {"model": "cnn7", "epochs": 120, "learning_rate": 0.01, "validation_fraction": 0, "score_every": 1000}
-    heads = {
-        "plain": {},
-        "flatten": {"symmetry": "hue3", "head": "flatten"},
-        "permute": {"symmetry": "hue3", "head": "permute"},
-    }
+    shared = {"model": "cnn7", "epochs": 100, "learning_rate": 0.01, "validation_fraction": 0, "score_every": 1000}
+    heads = {"permute": {"symmetry": "hue3", "head": "permute"}, "plain": {}}
     for name, settings in heads.items():
         report(name, [{"test": trained(data, runs / f"long-tail {name}", **shared, **settings).accuracy["test"]}])
 

@@ -4,18 +4,15 @@ from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from hueproof.color import ACTIONS, CANONICAL_FORMS
 from hueproof.data import Decoded, to_float
 from hueproof.errors import InputError, unknown
+from hueproof.hardening.natural_hue import fit_natural_hue
 from hueproof.nn import Canonical
-from hueproof.nn.fronts import NaturalHue, NearestShift, Orbit
-from hueproof.training.evaluate import minimise
+from hueproof.nn.fronts import NearestShift, Orbit
 
 _ALIASES = {"white-balance": "wb", "saturation": "sat", "value": "val"}
-_DECAYS = (1e-2, 2e-3, 4e-4)
-_FOLDS = 3
 
 
 def parse_targets(against: str | Iterable[str]) -> list[str]:
@@ -40,33 +37,6 @@ def _measure_all(measure: Callable[[Tensor], Tensor], pictures: Decoded, before:
     return torch.cat([measure(nn.Sequential(*before)(to_float(pictures[chunk.numpy()]))) for chunk in chunks])
 
 
-def _fit_turn_scores(layer: NaturalHue, histograms: Tensor, decay: float) -> Tensor:
-    """Weights under which each picture scores best as it is. They are kept small, and smooth around the circle."""
-    weight = torch.zeros_like(layer.weight, requires_grad=True)
-    unturned = torch.zeros(len(histograms), dtype=torch.long)
-
-    def loss() -> Tensor:
-        penalty = weight.square().sum() + 4 * (weight - weight.roll(1, 1)).square().sum()
-        return F.cross_entropy(layer.scores(histograms, weight), unturned, label_smoothing=0.02) + decay / 2 * penalty
-
-    minimise(loss, [weight], steps=60)
-    return weight.detach()
-
-
-def _fit_hue(pictures: Decoded, before: Sequence[nn.Module]) -> NaturalHue:
-    layer = NaturalHue()
-    histograms = _measure_all(layer.histograms, pictures, before)
-    folds = torch.arange(len(histograms)) % _FOLDS
-
-    def held_out_closeness(decay: float) -> float:
-        weights = {fold: _fit_turn_scores(layer, histograms[folds != fold], decay) for fold in folds.unique().tolist()}
-        turns = [layer.best_turn(layer.scores(histograms[folds == fold], weight)) for fold, weight in weights.items()]
-        return float((2 * torch.cat(turns).deg2rad().cos()).exp().mean())
-
-    layer.weight.copy_(_fit_turn_scores(layer, histograms, max(_DECAYS, key=held_out_closeness)))
-    return layer
-
-
 @torch.no_grad()
 def fit_front(targets: Sequence[str], pictures: Decoded, orbit: int | None = None) -> list[nn.Module]:
     """One layer for each target, fitted on what the layers before it give. `orbit` averages that many views instead."""
@@ -77,7 +47,7 @@ def fit_front(targets: Sequence[str], pictures: Decoded, orbit: int | None = Non
     layers: list[nn.Module] = []
     for name in targets:
         if name == "hue":
-            layers.append(_fit_hue(pictures, layers))
+            layers.append(fit_natural_hue(pictures, nn.Sequential(*layers)))
             continue
         layer = Canonical(name) if name in CANONICAL_FORMS else NearestShift(name)
         layer.target.copy_(_measure_all(layer.measure, pictures, layers).median(0).values)

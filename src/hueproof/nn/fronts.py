@@ -25,17 +25,19 @@ def _pairs(first: Tensor, second: Tensor) -> Tensor:
 class NaturalHue(nn.Module):
     """Turns each picture to the hues that look most like those of the pictures that it was fitted on.
 
-    The picture is first made canonical, so the result is the same for every turn of it, whatever the scores. A
-    circular convolution over its hue histograms then scores each further turn.
+    The picture is first made canonical, so the result is the same for every turn of it, whatever the scores. Circular
+    convolutions over its hue histograms, one direct and one through a hidden layer, then score each further turn.
     """
 
-    BINS, CELLS = 36, 162
+    BINS, CELLS, HIDDEN = 36, 162, 96
     _differences: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.zeros(self.CELLS, self.BINS), requires_grad=False)
+        self.hidden = nn.Conv1d(self.CELLS, self.HIDDEN, 3, padding=1, padding_mode="circular")
+        self.weight = nn.Parameter(torch.zeros(self.CELLS + self.HIDDEN, self.BINS))
         self.register_buffer("_differences", torch.from_numpy(differences([self.BINS])), persistent=False)
+        self.requires_grad_(False)
 
     def histograms(self, images: Tensor) -> Tensor:
         """Hue histograms (B, cells, bins) of pixels sorted in several ways, none of which depends on hue.
@@ -59,9 +61,9 @@ class NaturalHue(nn.Module):
         histograms = [_pairs(*pair) @ hues for pair in (*sortings, (vividness, tents(value, 5)))]
         return (torch.cat(histograms, 1) + 1e-6).sqrt().sqrt()
 
-    def scores(self, histograms: Tensor, weight: Tensor) -> Tensor:
-        """Logits (B, bins) for the picture having been turned by each bin's angle."""
-        return histograms.flatten(1) @ weight[:, self._differences].transpose(1, 2).flatten(0, 1)
+    def scores(self, features: Tensor, weight: Tensor) -> Tensor:
+        """Logits (B, bins) for the picture having been turned by each bin's angle, from features (B, K, bins)."""
+        return (features.mT @ weight).gather(2, self._differences.T.expand(features.shape[0], -1, -1)).sum(1)
 
     @staticmethod
     def best_turn(scores: Tensor) -> Tensor:
@@ -77,7 +79,9 @@ class NaturalHue(nn.Module):
             images = at_least_float32(images.detach())
             dominant = HueForm().measure(images)[:, 0]
             histograms = self.histograms(map_pixels(formulas.turn_hue, images, -dominant))
-            return dominant + self.best_turn(self.scores(histograms, self.weight.to(images.dtype)))
+            histograms = histograms.to(self.weight.dtype)
+            features = torch.cat([histograms, F.gelu(self.hidden(histograms))], 1)
+            return dominant + self.best_turn(self.scores(features, self.weight).to(images.dtype))
 
     def forward(self, images: Tensor) -> Tensor:
         return map_pixels(formulas.turn_hue, images, -self.measure(images))
