@@ -83,7 +83,7 @@ def hue(runs):
 def saturation(runs):
     data = hueproof.load_data("flowers102")
     for symmetry in ("none", "sat", "sat5:hsv"):
-        model = trained(data, runs / symmetry.replace(":", " "), symmetry=symmetry, epochs=40, **FLOWERS).model
+        model = trained(data, runs / symmetry.replace(":", " "), symmetry=symmetry, epochs=30, **FLOWERS).model
         result = hueproof.audit(model, data, probes="sat,sat-gain", limit=TEST_PICTURES // 3)
         report(symmetry, [{"unshifted": result.accuracy, **{key: sweep.mean for key, sweep in result.sweeps.items()}}])
 

@@ -118,3 +118,8 @@ def test_a_foreign_onnx_file_with_a_fixed_batch(shape_reader, by_shape, tmp_path
     hueproof.harden(tmp_path / "fixed.onnx", by_shape, out=tmp_path / "run")
     (tmp_path / "fixed.onnx").unlink()
     assert hueproof.audit(tmp_path / "run", by_shape, probes="grey").accuracy == 1
+
+
+def test_records_of_every_released_format_open():
+    (summary,) = hueproof.compare([STORED / "format1-group"])
+    assert (summary.model, summary.symmetry) == ("resnet10", "hue3+sat2")

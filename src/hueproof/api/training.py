@@ -4,18 +4,16 @@ import statistics
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
 from hueproof import processes, training
-from hueproof.data import DataLike
+from hueproof.api.joining import then
 from hueproof.errors import InputError
 from hueproof.files import PathLike
 from hueproof.models import Classifier
 from hueproof.models.running import batch_size_for, running
 from hueproof.reporting.run import write_run
-from hueproof.settings import Method
 from hueproof.training import Run
 
 
@@ -24,28 +22,8 @@ def _reported(run: Run) -> Run:
     return run
 
 
-def train(
-    data: DataLike, out: PathLike, *, resume: bool = False, config: PathLike | None = None, **settings: Any
-) -> Run:
-    """Train a classifier, and write it with its report into the folder `out`, which must be new or empty.
-
-    `settings` are the fields of `hueproof.Settings`, and override those in the TOML file `config`. With `resume`, an
-    interrupted run goes on with its stored settings.
-    """
-    return _reported(training.train(data, out, resume=resume, config=config, **settings))
-
-
-def pretrain(
-    data: DataLike,
-    out: PathLike,
-    method: Method = "simclr",
-    *,
-    resume: bool = False,
-    config: PathLike | None = None,
-    **settings: Any,
-) -> Run:
-    """Like `train`, but contrastive. Labels, if there are any, serve only to score and to fit a linear head."""
-    return _reported(training.pretrain(data, out, method, resume=resume, config=config, **settings))
+train = then(training.train, _reported)
+pretrain = then(training.pretrain, _reported)
 
 
 @dataclass

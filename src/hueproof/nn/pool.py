@@ -58,19 +58,21 @@ def _spread_gradient(
     size, stride, padding = window[0], window[1], window[2]
     _, height, width, channels = target.shape
     _, rows, columns, _ = gradient.shape
-    for line in share(len(target) * height, job, jobs):
-        image, y = line // height, line % height + padding
-        near_rows = range(max(0, (y - size) // stride + 1), min(rows, y // stride + 1))
-        for x in range(padding, width + padding):
-            near_columns = range(max(0, (x - size) // stride + 1), min(columns, x // stride + 1))
-            for channel in range(0, channels, WIDTH):
-                left, total = channels - channel, spread((0.0,))
-                for row in near_rows:
-                    for column in near_columns:
-                        at = ((image * rows + row) * columns + column) * channels + channel
-                        won = load(winners, at, left) == (y - row * stride) * size + x - column * stride
-                        total += where(won, load(gradient, at, left), 0.0)
-                store(target, (line * width + x - padding) * channels + channel, left, total)
+    for image in share(len(target), job, jobs):
+        plane = height * width * channels
+        for offset in range(0, plane, WIDTH):
+            store(target, image * plane + offset, plane - offset, spread((0.0,)))
+        for row in range(rows):
+            for column in range(columns):
+                top, start = row * stride - padding, column * stride - padding
+                for channel in range(0, channels, WIDTH):
+                    at, left = ((image * rows + row) * columns + column) * channels + channel, channels - channel
+                    winner, values = load(winners, at, left), load(gradient, at, left)
+                    for y in range(max(top, 0), min(top + size, height)):
+                        for x in range(max(start, 0), min(start + size, width)):
+                            to = image * plane + (y * width + x) * channels + channel
+                            won = where(winner == (y - top) * size + x - start, values, 0.0)
+                            store(target, to, left, won + load(target, to, left) if size > stride else won)
 
 
 def _maxima(planes: Tensor, window: Window, with_winners: bool) -> tuple[Tensor, Tensor]:

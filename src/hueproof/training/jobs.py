@@ -137,7 +137,11 @@ def _run(
 def train(
     data: DataLike, out: PathLike, *, resume: bool = False, config: PathLike | None = None, **settings: Any
 ) -> Run:
-    """Train a classifier into the folder `out`. `settings` are the fields of `Settings`, and override `config`."""
+    """Train a classifier into the folder `out`, which must be new or empty.
+
+    `settings` are the fields of `hueproof.Settings`, and override those in the TOML file `config`. With `resume`, an
+    interrupted run goes on with its stored settings.
+    """
     return _run(SUPERVISED, data, out, resume, config, settings)
 
 
@@ -150,7 +154,7 @@ def pretrain(
     config: PathLike | None = None,
     **settings: Any,
 ) -> Run:
-    """Learn embeddings without labels. If the data has labels, they serve to score and to fit a linear head."""
+    """Like `train`, but contrastive. Labels, if there are any, serve only to score and to fit a linear head."""
     if method not in get_args(Method):
         raise unknown("method", method, get_args(Method))
     return _run(method, data, out, resume, config, settings)
