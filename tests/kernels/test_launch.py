@@ -29,3 +29,13 @@ def test_a_kernel_is_compiled_once_for_all_runs(tmp_path):
         subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) for _ in range(2)
     )
     assert "data saved" in first and "data loaded" in second and "data saved" not in second
+
+
+def test_kernels_cached_by_different_processes_stay_apart(tmp_path):
+    code = (
+        "import sys, torch; from hueproof import color; images = torch.rand(3, 9, 9)\n"
+        "for convert in map(vars(color).get, sys.argv[1:]):\n"
+        "    assert torch.allclose(convert(images), convert(images.double()).float(), atol=1e-4), convert"
+    )
+    for names in (["rgb_to_linear"], ["linear_to_rgb"], ["rgb_to_linear", "linear_to_rgb"]):
+        subprocess.run([sys.executable, "-c", code, *names], env=os.environ | {"NUMBA_CACHE_DIR": tmp_path}, check=True)

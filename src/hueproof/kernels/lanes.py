@@ -76,7 +76,9 @@ def _operation(result: Any, emit: Callable[..., Any]) -> Any:
 
 def _overload_binary(symbol: Any, result: Any, emit: Callable[..., Any]) -> None:
     operate = _operation(result, emit)
-    overload(symbol)(lambda a, b: (lambda a, b: operate((a, b))) if LANES in (a, b) else None)
+    # Inlined, because all operators share one name, and cached code would confuse them.
+    inlined = overload(symbol, jit_options={"forceinline": True})
+    inlined(lambda a, b: (lambda a, b: operate((a, b))) if LANES in (a, b) else None)
 
 
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():

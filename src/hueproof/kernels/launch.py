@@ -117,6 +117,8 @@ class Kernel:
     """
 
     def __init__(self, loop: Callable[..., None], *uses: Callable[..., Any]) -> None:
+        # Machine code is linked by this name. Versions that shared it would call each other once loaded from the cache.
+        loop.__qualname__ = "_".join([loop.__qualname__, *(function.__name__ for function in uses)])
         self._functions = (register_jitable(error_model="numpy", _nrt=False)(loop), *uses)
 
     @functools.cached_property

@@ -68,7 +68,7 @@ class NaturalHue(nn.Module):
     @staticmethod
     def best_turn(scores: Tensor) -> Tensor:
         """The angle near which most of the probability lies. Between close rivals that is a compromise."""
-        k = torch.arange(1, 4, device=scores.device)
+        k = torch.arange(1, 4, device=scores.device, dtype=scores.dtype)
         phases = torch.arange(scores.shape[1], device=scores.device)[:, None] * k * (2 * math.pi / scores.shape[1])
         series = torch.stack([scores.softmax(1) @ phases.cos(), scores.softmax(1) @ phases.sin()], 1)
         return series_peak(series * torch.exp(-0.25 * k * k))
