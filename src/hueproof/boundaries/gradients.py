@@ -13,7 +13,8 @@ from torch import Tensor
 from hueproof.boundaries.maps import window
 from hueproof.kernels.arithmetic import maximum
 from hueproof.kernels.lanes import WIDTH, add_lanes, load, padded, spread, store
-from hueproof.kernels.launch import Kernel, allocate, share
+from hueproof.kernels.launch import Kernel, share
+from hueproof.kernels.memory import allocate
 
 ORIENTATIONS = 8
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import math
 import os
 import threading
 import zlib
@@ -18,7 +17,6 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 _PARALLEL_FROM = 1 << 15  # values; below this, waking threads costs more than it saves
-_HUGE_FROM = 1 << 20  # values
 _FIRST_PROCESS = os.getpid()
 # Numba's thread pools survive neither a fork nor, on some platforms, two callers at once.
 _pool = threading.Lock()
@@ -34,6 +32,7 @@ def can_launch(tensor: Tensor, dtypes: Sequence[torch.dtype] = (torch.float32,))
     return (
         is_eager()
         and not torch.is_autocast_enabled("cpu")
+        and not torch._C._len_torch_dispatch_stack()  # such as a counter of operations
         and type(tensor) in (Tensor, torch.nn.Parameter)
         and tensor.is_cpu
         and tensor.dtype in dtypes
@@ -64,18 +63,13 @@ def reference_gradients(
     return [next(found) if tensor is not None and tensor.requires_grad else None for tensor in views]
 
 
-def allocate(*shape: int) -> Tensor:
-    """An uninitialised float32 tensor. NumPy asks for huge pages, which makes the first write five times as fast."""
-    if math.prod(shape) < _HUGE_FROM:
-        return torch.empty(shape, dtype=torch.float32, device="cpu")
-    spare = np.empty(math.prod(shape) + 16, np.float32)
-    start = -spare.ctypes.data % 64 // 4
-    return torch.from_numpy(spare[start : start + math.prod(shape)].reshape(shape))
-
-
 def flat(tensor: Tensor) -> np.ndarray:
     """A contiguous tensor's memory."""
     return tensor.detach().view(-1).numpy()
+
+
+# For functions that loops call. They allocate nothing, so arrays are passed to them without counting references.
+subroutine = register_jitable(error_model="numpy", _nrt=False)
 
 
 @register_jitable
@@ -119,7 +113,7 @@ class Kernel:
     def __init__(self, loop: Callable[..., None], *uses: Callable[..., Any]) -> None:
         # Machine code is linked by this name. Versions that shared it would call each other once loaded from the cache.
         loop.__qualname__ = "_".join([loop.__qualname__, *(function.__name__ for function in uses)])
-        self._functions = (register_jitable(error_model="numpy", _nrt=False)(loop), *uses)
+        self._functions = (subroutine(loop), *uses)
 
     @functools.cached_property
     def _compiled(self) -> list[Any]:

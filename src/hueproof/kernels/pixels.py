@@ -10,7 +10,8 @@ from torch import Tensor
 
 from hueproof.errors import InputError
 from hueproof.kernels.lanes import WIDTH, load, spread, store
-from hueproof.kernels.launch import Kernel, allocate, can_launch, flat, needs_gradient, share
+from hueproof.kernels.launch import Kernel, can_launch, flat, needs_gradient, share
+from hueproof.kernels.memory import allocate
 
 Formula = Callable[..., tuple[Any, Any, Any]]
 

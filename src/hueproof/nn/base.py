@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from hueproof.color import ColorGroup
 from hueproof.errors import InputError, unknown
+from hueproof.nn.tiled import TiledConvolution
 
 Size = int | tuple[int, int]
 PaddingMode = Literal["zeros", "reflect", "replicate", "circular"]
@@ -126,6 +127,12 @@ class GroupConvBase(GroupModule):
         )
         return rows, columns
 
+    def _checked_output_size(self, inputs: Tensor) -> tuple[int, int]:
+        size = self.output_size(*inputs.shape[-2:])
+        if size[0] < 1 or size[1] < 1:
+            raise InputError(f"inputs of {tuple(inputs.shape[-2:])} px are smaller than the kernel {self.kernel_size}")
+        return size
+
     @property
     def _pads_inside(self) -> bool:
         """Whether the padding is of the kind that a convolution adds by itself."""
@@ -143,6 +150,10 @@ class GroupConvBase(GroupModule):
 
     def _convolve(self, padded: Tensor, filters: Tensor, bias: Tensor | None = None) -> Tensor:
         return convolve(padded, filters, bias, self.stride, self._inner_padding, self.dilation, self.groups)
+
+    def _plan(self, orders: tuple[int, ...], planes: Tensor, size: tuple[int, int], winograd: bool) -> TiledConvolution:
+        geometry = self.kernel_size, self.stride, self.dilation, self._inner_padding, (planes.shape[2], planes.shape[3])
+        return TiledConvolution(orders, *geometry, size, self.in_channels, self.out_channels, winograd)
 
     def _convolve_bank(self, padded: Tensor, bank: Tensor) -> Tensor:
         """One convolution with filters (O * G, ...), as group features."""

@@ -5,17 +5,16 @@ from typing import Any, Literal, Self, get_args
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from hueproof.color import ColorGroup
 from hueproof.errors import InputError, unknown
-from hueproof.kernels.lanes import padded
+from hueproof.kernels.hashing import fingerprint
 from hueproof.kernels.launch import can_launch, needs_gradient
 from hueproof.nn.base import Device, GroupConvBase, PaddingMode, Size
 from hueproof.nn.fourier import differences, fourier_basis
 from hueproof.nn.fused_norm import Epilogue
 from hueproof.nn.layout import each_element, from_planes, to_planes
-from hueproof.nn.tiled import TiledConvolution, TiledFunction, fingerprint
+from hueproof.nn.tiled import TiledConvolution, TiledFunction
 
 Method = Literal["auto", "dense", "fourier", "tiled", "winograd"]
 
@@ -68,7 +67,6 @@ class GroupConv2d(GroupConvBase):
         if method not in get_args(Method):
             raise unknown("method", method, get_args(Method))
         self.method, self.separable = method, separable
-        self._basis = fourier_basis(self.group.shape)
         self._cache: tuple[Any, Tensor] | None = None
         taps = math.prod(self.kernel_size)
         factored = separable and taps > 1
@@ -94,7 +92,7 @@ class GroupConv2d(GroupConvBase):
 
     def _constants(self) -> dict[str, Tensor]:
         names = "_differences", "_analyse", "_analyse_weights", "_synthesise"
-        return dict(zip(names, map(torch.from_numpy, (differences(self.group.shape), *self._basis)), strict=True))
+        return dict(zip(names, map(torch.from_numpy, (differences(self.group.shape), *fourier_basis(self.group.shape))), strict=True))
 
     def filters(self) -> Tensor:
         """`w` of the equation, shaped (C', C / groups, G, kernel height, kernel width)."""
@@ -118,15 +116,10 @@ class GroupConv2d(GroupConvBase):
         """The filters of the equal `Conv2d`, whose channels are the features' C and G axes, flattened."""
         return self.filters()[:, :, self._differences].transpose(1, 2).flatten(2, 3).flatten(0, 1)
 
-    def _spectrum(self, pad: bool = False) -> Tensor:
+    def _spectrum(self) -> Tensor:
         """The filters' Fourier transform, shaped (frequencies, taps, C / groups, C')."""
-
-        def widen(weight: Tensor) -> Tensor:
-            more_inputs, more_outputs = (padded(count) - count if pad else 0 for count in weight.shape[1:])
-            return F.pad(weight, (0, more_outputs, 0, more_inputs)) if more_inputs or more_outputs else weight
-
-        spectrum = _along_first_axis(self._analyse_weights, widen(self.weight).unflatten(0, (self.group.order, -1)))
-        return spectrum if self.spatial_weight is None else spectrum * widen(self.spatial_weight)
+        spectrum = _along_first_axis(self._analyse_weights, self.weight.unflatten(0, (self.group.order, -1)))
+        return spectrum if self.spatial_weight is None else spectrum * self.spatial_weight
 
     def method_for(self, features: Tensor) -> Method:
         """The method that `forward` uses for these features."""
@@ -159,30 +152,24 @@ class GroupConv2d(GroupConvBase):
         if features.ndim != 5 or features.shape[1:3] != (self.in_channels, self.group.order):
             expected = f"(B, {self.in_channels}, {self.group.order}, H, W)"
             raise InputError(f"expected features shaped {expected}, got {tuple(features.shape)}")
-        size = self.output_size(*features.shape[-2:])
-        if size[0] < 1 or size[1] < 1:
-            raise InputError(
-                f"features of {tuple(features.shape[-2:])} px are smaller than the kernel {self.kernel_size}"
-            )
+        size = self._checked_output_size(features)
         method = self.method_for(features)
         if method == "dense":
             return self._convolve_bank(self._pad(features.flatten(1, 2)), self.dense_filters())
         planes = to_planes(features if self._pads_inside else each_element(self._pad, features))
         if method == "fourier":
             result = self._fourier(planes, self._spectrum())
-        else:
-            geometry = self.kernel_size, self.stride, self.dilation, self._inner_padding, size
-            plan = TiledConvolution(self._basis, *geometry, self.in_channels, self.out_channels, method == "winograd")
-            if not needs_gradient(features, *self.parameters()):
-                return from_planes(self._infer(plan, planes.contiguous(), epilogue))
-            result = TiledFunction.apply(planes.contiguous(), self._spectrum(pad=True), plan, self._fourier)
-        return from_planes(result if self.bias is None else result + self.bias.to(result.dtype))
+            return from_planes(result if self.bias is None else result + self.bias.to(result.dtype))
+        plan = self._plan(self.group.shape, planes, size, method == "winograd")
+        if needs_gradient(features, *self.parameters()):
+            return from_planes(TiledFunction.apply(planes.contiguous(), self._spectrum(), self.bias, plan, self._fourier))
+        return from_planes(self._infer(plan, planes.contiguous(), epilogue))
 
     def can_fuse(self, features: Tensor) -> bool:
         return self.method_for(features) in ("tiled", "winograd")
 
     def _fourier(self, planes: Tensor, spectrum: Tensor) -> Tensor:
-        filters = spectrum[..., : self.in_channels // self.groups, : self.out_channels].unflatten(1, self.kernel_size)
+        filters = spectrum.unflatten(1, self.kernel_size)
         products = [
             self._convolve(from_planes(plane), weights.permute(3, 2, 0, 1))
             for plane, weights in zip(_along_first_axis(self._analyse, planes), filters, strict=True)
@@ -196,12 +183,8 @@ class GroupConv2d(GroupConvBase):
         )
         cache = self._cache
         if cache is None or cache[0] != key:
-            cache = self._cache = key, plan.filters(self._spectrum(pad=True))
-        epilogue = epilogue or Epilogue.identity(self.out_channels)
-        if self.bias is not None:
-            scale, shift = epilogue.affine
-            epilogue = epilogue._replace(affine=torch.stack([scale, shift + scale * self.bias]))
-        return plan.forward(planes, cache[1], epilogue)
+            cache = self._cache = key, plan.filters(self._spectrum())
+        return plan.forward(planes, cache[1], self.bias, epilogue)
 
     def train(self, mode: bool = True) -> Self:
         if mode:

@@ -10,7 +10,8 @@ from torch.nn import functional as F
 
 from hueproof.kernels.arithmetic import maximum, where
 from hueproof.kernels.lanes import WIDTH, load, spread, store
-from hueproof.kernels.launch import Kernel, allocate, flat, needs_reference, reference_gradients, share
+from hueproof.kernels.launch import Kernel, flat, needs_reference, reference_gradients, share
+from hueproof.kernels.memory import allocate
 
 _NOTHING = np.empty(0, np.float32)
 _BLOCK = 32  # rows summed in float32 before the sum moves to float64
@@ -23,12 +24,8 @@ class Epilogue(NamedTuple):
     addend: Tensor | None = None
     lowest: float = -math.inf
 
-    @classmethod
-    def identity(cls, channels: int) -> "Epilogue":
-        return cls(torch.tensor([[1.0], [0.0]], dtype=torch.float32, device="cpu").repeat(1, channels))
-
-    def __call__(self, features: Tensor, out: Tensor | None = None) -> Tensor:
-        result = allocate(*features.shape) if out is None else out
+    def __call__(self, features: Tensor) -> Tensor:
+        result = allocate(*features.shape)
         finish = self.affine.detach().numpy(), _optional(self.addend), np.float32(self.lowest)
         _finish_rows(features.numel(), flat(features), *finish, flat(result))
         return result

@@ -8,8 +8,13 @@ from torch import Tensor, nn
 
 from hueproof.color import ColorGroup, Lift
 from hueproof.errors import InputError
+from hueproof.kernels.launch import can_launch, needs_gradient
 from hueproof.nn.base import Device, GroupConvBase, PaddingMode, Size
-from hueproof.nn.layout import channels_last
+from hueproof.nn.fused_norm import Epilogue
+from hueproof.nn.layout import channels_last, from_planes, to_planes
+from hueproof.nn.tiled import TiledFunction
+
+_TILED_FROM = 25  # taps
 
 
 def read_views(group: ColorGroup, images: Tensor, mean: Tensor, std: Tensor) -> Tensor:
@@ -86,14 +91,36 @@ class LiftConv2d(GroupConvBase):
         shifted = self.group.shift_filters(self.weight.unflatten(1, (-1, 3)))
         return shifted.transpose(0, 1).flatten(2, 3).flatten(0, 1)
 
-    def forward(self, images: Tensor) -> Tensor:
+    def can_fuse(self, images: Tensor) -> bool:
+        """Tiles beat PyTorch's convolution of three channels only with large kernels."""
+        wanted = self.group.lift == "image" and self.groups == 1 and math.prod(self.kernel_size) >= _TILED_FROM
+        return wanted and can_launch(images) and can_launch(self.weight)
+
+    def forward(self, images: Tensor, epilogue: Epilogue | None = None) -> Tensor:
+        """`epilogue` is for `ConvNorm`, which passes one only where `can_fuse` allows."""
         if images.ndim == 3:
             return self.forward(images[None])[0]
         if images.ndim != 4 or images.shape[1] != self.in_channels:
             raise InputError(f"expected images shaped (B, {self.in_channels}, H, W), got {tuple(images.shape)}")
+        size = self._checked_output_size(images)
         views = read_views(self.group, images, self._mean, self._std)
         padded = channels_last(self._pad(views.flatten(0, 1)))
         if self.group.lift == "filters":
             return self._convolve_bank(padded, self.dense_filters())
-        features = self._convolve(padded, self.weight, self.bias)
+        if self.can_fuse(images):
+            features = self._tiled(to_planes(padded)[None], size, epilogue)
+        else:
+            features = self._convolve(padded, self.weight, self.bias)
         return features.unflatten(0, (self.group.order, images.shape[0])).movedim(0, 2)
+
+    def _tiled(self, planes: Tensor, size: tuple[int, int], epilogue: Epilogue | None) -> Tensor:
+        """Every view is a picture of one batch, so this is the convolution of a group with one element."""
+
+        def reference(planes: Tensor, taps: Tensor) -> Tensor:
+            filters = taps[0].permute(2, 1, 0).unflatten(2, self.kernel_size)
+            return to_planes(self._convolve(from_planes(planes[0]), filters))[None]
+
+        plan, taps = self._plan((1,), planes, size, False), self.weight.flatten(2).permute(2, 1, 0)[None].contiguous()
+        if needs_gradient(planes, *self.parameters()):
+            return from_planes(TiledFunction.apply(planes, taps, self.bias, plan, reference)[0])
+        return from_planes(plan.forward(planes, plan.filters(taps), self.bias, epilogue)[0])

@@ -12,6 +12,7 @@ from hueproof.kernels.launch import can_launch, needs_gradient
 from hueproof.nn.conv import GroupConv2d
 from hueproof.nn.fused_norm import Epilogue, FusedBatchNorm, mean_and_variance, normalising
 from hueproof.nn.layout import from_planes, to_planes
+from hueproof.nn.lift import LiftConv2d
 from hueproof.processes import add_up
 
 
@@ -114,7 +115,7 @@ class ConvNorm(nn.Module):
             result = norm(conv(features)) if residual is None else norm(conv(features)) + residual
             return result.relu() if self.relu else result
         if (
-            isinstance(conv, GroupConv2d)
+            isinstance(conv, GroupConv2d | LiftConv2d)
             and norm.is_compiled(features)
             and not (norm.training or torch.is_grad_enabled() or conv._forward_hooks or norm._forward_hooks)
             and conv.can_fuse(features)

@@ -13,7 +13,6 @@ from hueproof.kernels.arithmetic import where
 from hueproof.kernels.lanes import WIDTH, load, spread, store
 from hueproof.kernels.launch import (
     Kernel,
-    allocate,
     can_launch,
     flat,
     needs_gradient,
@@ -21,6 +20,7 @@ from hueproof.kernels.launch import (
     reference_gradients,
     share,
 )
+from hueproof.kernels.memory import allocate
 from hueproof.nn.layout import each_element, from_planes, to_planes
 
 Window = tuple[int, int, int]  # size, stride, padding

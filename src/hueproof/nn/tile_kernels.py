@@ -1,18 +1,18 @@
-"""Compiled loops that cut group features into transformed tiles, and paste tiles back.
+"""The compiled loop that cuts group features into transformed tiles, multiplies them with filters and pastes them back.
 
-Features are (G, B, H, W, C). Each loop does the Fourier transform along the group and the Winograd transform across
-space in one pass over memory.
+Features are flat (G, B, H, W, C). A few neighbouring tiles at a time pass through a strip: their rows of pixels, in the
+Fourier domain of the group. Tiles are numbered row by row through the whole batch.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from hueproof.kernels.arithmetic import maximum
-from hueproof.kernels.lanes import WIDTH, block_transform, load, spread, store
-from hueproof.kernels.launch import Kernel, share
+from hueproof.kernels.lanes import WIDTH, load, spread, store
+from hueproof.kernels.launch import Kernel, share, subroutine
+from hueproof.kernels.matrices import PANEL, Matrix, block_transform, by_rows, multiply
 
 # Winograd's F(4x4, 3x3), from the points 0, ±1, ±2 and infinity.
 WINOGRAD_INPUT = np.array(
@@ -29,195 +29,241 @@ WINOGRAD_OUTPUT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 
 WINOGRAD_FILTER = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 
 _from_input = block_transform(WINOGRAD_INPUT.tolist())
-_to_input = block_transform(WINOGRAD_INPUT.T.tolist())
+_add_to_input = block_transform(WINOGRAD_INPUT.T.tolist(), adds=True)
 _from_output = block_transform(WINOGRAD_OUTPUT.T.tolist())
 _to_output = block_transform(WINOGRAD_OUTPUT.tolist())
 
 COPY, INPUT, OUTPUT = range(3)  # what happens to a tile's pixels
-MIX_ROWS = 4  # a mixing matrix is padded to a multiple of this, so that each value loaded serves four sums
+CUT, WEIGH, MULTIPLY, PASTE, EVERY_STEP = 1, 2, 4, 8, 16
 
 
-class Tiling(NamedTuple):
-    """Where the tiles of one feature map lie."""
+class Side(NamedTuple):
+    """The input or the output of a convolution, and where its tiles lie.
 
-    rows: int
-    columns: int
-    height: int
-    width: int
-    down: int = 1  # between tiles
-    across: int = 1
-    top: int = 0  # zero padding
-    left: int = 0
-    gap_down: int = 1  # dilation
-    gap_across: int = 1
-    transform: int = COPY
+    Transformed, a tile is one row of each of the `matrices` that the filters multiply.
+    """
 
-
-class Layout(NamedTuple):
-    """A flat buffer of tiles: how many frequencies and channels it holds, and its strides."""
-
+    order: int
     frequencies: int
+    image_height: int
+    image_width: int
     channels: int
-    frequency: int
-    point: int
-    tile: int
+    rows: int  # of tiles in one picture
+    columns: int
+    height: int  # of a tile
+    width: int
+    down: int  # between tiles
+    across: int
+    top: int  # zero padding
+    left: int
+    gap_down: int  # dilation
+    gap_across: int
+    transform: int
+    matrices: int
+    length: int  # of a matrix's row
+    slot: int  # between a tile's rows in the workspace
+    tile: int  # between tiles there
+    segment: int  # the most tiles in a strip
+    strip_row: int
+    reach: int  # tiles further apart than this share no pixel
 
 
-def pack(tiling: Tiling, layout: Layout, rows: range) -> np.ndarray:
-    """Numba's parallel loops cannot be handed named tuples, so they travel as one array."""
-    return np.array([*tiling, *layout, rows.start, len(rows)], np.intp)
+class Work(NamedTuple):
+    """One launch: either `EVERY_STEP`, each job on blocks of its own, or one step on one block that the jobs share."""
+
+    steps: int
+    first: int  # tile
+    count: int
+    block: int  # the most tiles in the workspace
+    phase: int
+    phases: int
+    space: int  # of each job in the workspace
+    target_tiles: int  # places in the workspace; the source's tiles are at 0
+    strip: int
 
 
-@register_jitable(forceinline=True)
-def _unpack(geometry: np.ndarray) -> tuple[Tiling, Layout, int, int]:
-    numbers = to_fixed_tuple(geometry, 18)
-    return Tiling(*numbers[:11]), Layout(*numbers[11:16]), numbers[16], numbers[17]
+_FIELDS, _ALL_FIELDS = len(Side._fields), 2 * len(Side._fields) + len(Work._fields)
 
 
-@register_jitable(forceinline=True)
-def _mix(
-    matrix: np.ndarray,
-    source: np.ndarray,
-    at: int,
-    stride: int,
-    channels: int,
-    target: np.ndarray,
-    to: int,
-    target_stride: int,
-    rows: int,
-) -> None:
-    """`target[row] = sum(matrix[row, column] * source[column])` for runs of channels. The target's are padded."""
-    for row in range(0, rows, MIX_ROWS):
-        for channel in range(0, channels, WIDTH):
-            first = second = third = fourth = spread((0.0,))
-            for column in range(matrix.shape[1]):
-                values = load(source, at + column * stride + channel, channels - channel)
-                first += values * matrix[row, column]
-                second += values * matrix[row + 1, column]
-                third += values * matrix[row + 2, column]
-                fourth += values * matrix[row + 3, column]
-            place = to + row * target_stride + channel
-            store(target, place, WIDTH, first)
-            if row + 1 < rows:
-                store(target, place + target_stride, WIDTH, second)
-            if row + 2 < rows:
-                store(target, place + 2 * target_stride, WIDTH, third)
-            if row + 3 < rows:
-                store(target, place + 3 * target_stride, WIDTH, fourth)
+@subroutine
+def _fill_zero(values: np.ndarray, start: int, stop: int) -> None:
+    for at in range(start, stop, WIDTH):
+        store(values, at, stop - at, spread((0.0,)))
 
 
-@register_jitable(forceinline=True)
-def _pixel(features: np.ndarray, tiling: Tiling, row: int, column: int, i: int, j: int) -> int:
-    """The offset of a tile's pixel, or -1 in the padding. Rows of tiles are counted through the whole batch."""
-    _, _, height, width, channels = features.shape
-    y = row % tiling.rows * tiling.down - tiling.top + i * tiling.gap_down
-    x = column * tiling.across - tiling.left + j * tiling.gap_across
-    return ((row // tiling.rows * height + y) * width + x) * channels if 0 <= y < height and 0 <= x < width else -1
+@subroutine
+def _strip_of(side: Side, tile: int, stop: int) -> tuple[int, int, int, int, int, int]:
+    """The strip that starts at a tile: how many tiles it has, its top row, and offsets in values.
+
+    Those are its length, where its part inside the picture starts and ends, and where that part is in row 0.
+    """
+    row, column = divmod(tile, side.columns)
+    image, row = divmod(row, side.rows)
+    count, x = min(stop - tile, side.columns - column, side.segment), column * side.across - side.left
+    pixels = (count - 1) * side.across + (side.width - 1) * side.gap_across + 1
+    low, high = min(max(-x, 0), pixels), max(min(side.image_width - x, pixels), 0)
+    corner, channels = image * side.image_height * side.image_width + x + low, side.channels
+    return count, row * side.down - side.top, pixels * channels, low * channels, high * channels, corner * channels
 
 
-@Kernel
-def cut_tiles(
-    job: int,
-    jobs: int,
-    features: np.ndarray,
-    matrix: np.ndarray,
-    geometry: np.ndarray,
-    tiles: np.ndarray,
-    scratch: np.ndarray,
-) -> None:
-    tiling, layout, first_row, rows = _unpack(geometry)
-    plane, channels = features.size // len(features), features.shape[4]
-    block, window = scratch[job], tiling.height * tiling.width * layout.channels
-    if tiling.transform == COPY:
-        target, frequency_stride, point_stride = tiles, layout.frequency, layout.point
-    else:
-        target, frequency_stride, point_stride = block, window, layout.channels
-    for tile in share(rows * tiling.columns, job, jobs):
-        row, column = first_row + tile // tiling.columns, tile % tiling.columns
-        start = tile * layout.tile if tiling.transform == COPY else 0
-        for i in range(tiling.height):
-            for j in range(tiling.width):
-                at, to = _pixel(features, tiling, row, column, i, j), start + (i * tiling.width + j) * point_stride
-                if at >= 0:
-                    _mix(matrix, features, at, plane, channels, target, to, frequency_stride, layout.frequencies)
-                    continue
-                for frequency in range(layout.frequencies):
-                    for channel in range(0, channels, WIDTH):
-                        store(target, to + frequency * frequency_stride + channel, WIDTH, spread((0.0,)))
-        if tiling.transform == COPY:
-            continue
-        for frequency in range(layout.frequencies):
+@subroutine
+def _exchange(side: Side, space: np.ndarray, strip: int, tiles: int, count: int, pasting: bool) -> None:
+    """Make `count` tiles from the strip, or put them into it."""
+    channels, plane = side.channels, side.height * side.strip_row
+    runs, run = (1, side.width * channels) if side.gap_across == 1 else (side.width, channels)
+    for frequency in range(side.frequencies):
+        for column in range(count):
+            at, to = strip + frequency * plane + column * side.across * channels, tiles + column * side.tile
+            if side.transform == COPY:
+                to += frequency * side.slot
+                for i in range(side.height):
+                    for j in range(runs):
+                        pixel = at + i * side.strip_row + j * side.gap_across * channels
+                        for offset in range(0, run, WIDTH):
+                            values = load(space, pixel + offset, WIDTH)
+                            if pasting:
+                                store(space, pixel + offset, run - offset, values + load(space, to + offset, WIDTH))
+                            else:
+                                store(space, to + offset, run - offset, values)
+                        to += run
+                continue
             for channel in range(0, channels, WIDTH):
-                at, to = frequency * window + channel, frequency * layout.frequency + tile * layout.tile + channel
-                if tiling.transform == INPUT:
-                    _from_input(block, at, layout.channels, tiles, to, layout.point)
+                pixels = Matrix(space, at + channel, side.strip_row, channels)
+                points = Matrix(space, to + frequency * 36 * side.slot + channel, 6 * side.slot, side.slot)
+                if pasting and side.transform == INPUT:
+                    _add_to_input(points, pixels, channels - channel)
+                elif pasting:
+                    _to_output(points, pixels, channels - channel)
+                elif side.transform == INPUT:
+                    _from_input(pixels, points, WIDTH)
                 else:
-                    _from_output(block, at, layout.channels, tiles, to, layout.point)
+                    _from_output(pixels, points, WIDTH)
 
 
-@Kernel
-def paste_tiles(
-    job: int,
-    jobs: int,
+@subroutine
+def _cut(
+    side: Side, features: np.ndarray, mix: np.ndarray, space: np.ndarray, strip: int, to: int, tile: int, stop: int
+) -> None:
+    plane, mixing = side.height * side.strip_row, by_rows(mix, 0, side.order)
+    while tile < stop:
+        count, top, length, low, high, corner = _strip_of(side, tile, stop)
+        for i in range(side.height):
+            y, at = top + i * side.gap_down, strip + i * side.strip_row
+            inside = 0 <= y < side.image_height and low < high
+            for frequency in range(side.frequencies):
+                _fill_zero(space, at + frequency * plane, at + frequency * plane + (low if inside else length))
+                _fill_zero(space, at + frequency * plane + (high if inside else length), at + frequency * plane + length)
+            if inside:
+                row = by_rows(features, corner + y * side.image_width * side.channels, len(features) // side.order)
+                multiply(mixing, row, by_rows(space, at + low, plane), side.frequencies, side.order, high - low, False)
+        _exchange(side, space, strip, to, count, False)
+        tile, to = tile + count, to + count * side.tile
+
+
+@subroutine
+def _paste(
+    side: Side,
     features: np.ndarray,
-    matrix: np.ndarray,
-    geometry: np.ndarray,
-    tiles: np.ndarray,
-    scratch: np.ndarray,
-    phase: int,
-    phases: int,
+    mix: np.ndarray,
+    space: np.ndarray,
+    strip: int,
+    tiles: int,
+    tile: int,
+    stop: int,
     affine: np.ndarray,
     addend: np.ndarray,
     lowest: float,
 ) -> None:
-    """Write `max(pixel * affine[0] + affine[1] + addend, lowest)` for every `phases`-th row of tiles.
+    """Write `max(pixel * affine[0] + affine[1] + addend, lowest)`, or without `affine`, add to the features."""
+    plane, mixing = side.height * side.strip_row, Matrix(mix, np.intp(0), np.intp(1), side.order)
+    step, adds = len(features) // side.order, affine.size == 0
+    while tile < stop:
+        count, top, length, low, high, corner = _strip_of(side, tile, stop)
+        for row in range(0 if side.transform == OUTPUT else side.frequencies * side.height):
+            _fill_zero(space, strip + row * side.strip_row, strip + row * side.strip_row + length)
+        _exchange(side, space, strip, tiles, count, True)
+        for i in range(side.height):
+            y = top + i * side.gap_down
+            if not 0 <= y < side.image_height:
+                continue
+            pixels, run = by_rows(space, strip + i * side.strip_row + low, plane), high - low
+            to = corner + y * side.image_width * side.channels
+            multiply(mixing, pixels, by_rows(features, to, step), side.order, side.frequencies, run, adds)
+            for element in range(0 if adds else side.order):
+                for offset in range(0, run, WIDTH):
+                    at, left = to + element * step + offset, run - offset
+                    values = load(features, at, left) * load(affine, offset, left)
+                    values += load(affine, affine.shape[1] + offset, left)
+                    if addend.size:
+                        values += load(addend, at, left)
+                    store(features, at, left, maximum(values, lowest))
+        tile, tiles = tile + count, tiles + count * side.tile
 
-    An empty addend is left out. Passing the features themselves sums overlapping tiles, and the phases keep two
-    threads off one pixel.
-    """
-    tiling, layout, first_row, rows = _unpack(geometry)
-    order, channels = len(features), features.shape[4]
-    plane, block, window = features.size // order, scratch[job], tiling.height * tiling.width * layout.channels
-    mixed = layout.frequencies * window
-    if tiling.transform == COPY:
-        source, frequency_stride, point_stride = tiles, layout.frequency, layout.point
-    else:
-        source, frequency_stride, point_stride = block, window, layout.channels
-    for index in share((rows - phase + phases - 1) // phases, job, jobs):
-        row = phase + index * phases
-        for column in range(tiling.columns):
-            start = (row * tiling.columns + column) * layout.tile
-            if tiling.transform != COPY:
-                for frequency in range(layout.frequencies):
-                    for channel in range(0, channels, WIDTH):
-                        at, to = frequency * layout.frequency + start + channel, frequency * window + channel
-                        if tiling.transform == INPUT:
-                            _to_input(tiles, at, layout.point, block, to, layout.channels)
-                        else:
-                            _to_output(tiles, at, layout.point, block, to, layout.channels)
-                start = 0
-            for i in range(tiling.height):
-                for j in range(tiling.width):
-                    pixel = _pixel(features, tiling, first_row + row, column, i, j)
-                    if pixel < 0:
-                        continue
-                    at = start + (i * tiling.width + j) * point_stride
-                    _mix(matrix, source, at, frequency_stride, layout.channels, block, mixed, layout.channels, order)
-                    for element in range(order):
-                        for channel in range(0, channels, WIDTH):
-                            to, left = element * plane + pixel + channel, channels - channel
-                            values = load(block, mixed + element * layout.channels + channel, WIDTH)
-                            values = values * load(affine, channel, left) + load(affine, channels + channel, left)
-                            if addend.size:
-                                values += load(addend, to, left)
-                            store(features, to, left, maximum(values, lowest))
+
+@subroutine
+def _span(side: Side, work: Work, first: int, count: int, job: int, jobs: int) -> range:
+    """A job's tiles. Where tiles are summed, each phase leaves gaps between the jobs, to keep them off one pixel."""
+    spans = work.phases * max(1, min(jobs, count // (work.phases * max(1, side.reach))))
+    part = share(count, min(job * work.phases + work.phase, spans), spans)
+    return range(first + part.start, first + min(part.stop, count))
+
+
+@subroutine
+def _columns(matrix: int, matrices: int, columns: int, job: int, jobs: int) -> tuple[int, int]:
+    """The first of a matrix's columns that fall to a job, and how many do."""
+    panels = (columns + PANEL - 1) // PANEL
+    mine = share(matrices * panels, job, jobs)
+    first = max(mine.start - matrix * panels, 0) * PANEL
+    return first, min((mine.stop - matrix * panels) * PANEL, columns) - first
 
 
 @Kernel
-def hash_words(job: int, jobs: int, words: np.ndarray, sums: np.ndarray) -> None:
-    part = share(len(words), job, jobs)
-    mine, total = words[part.start : part.stop], np.uint64(0)
-    for index in range(len(mine)):
-        key = np.uint32(np.uint32(part.start + index) * np.uint32(0x9E3779B2)) | np.uint32(1)
-        total += np.uint64(mine[index]) * np.uint64(np.uint32(key))
-    sums[job] = total
+def convolve_tiles(
+    job: int,
+    jobs: int,
+    geometry: np.ndarray,
+    space: np.ndarray,
+    source: np.ndarray,
+    source_mix: np.ndarray,
+    target: np.ndarray,
+    target_mix: np.ndarray,
+    filters: np.ndarray,
+    inputs: np.ndarray,
+    of_filters: np.ndarray,
+    affine: np.ndarray,
+    addend: np.ndarray,
+    lowest: float,
+) -> None:
+    """From `source` to `target`, if that is not empty. Backwards, `inputs` also gives the filters' gradient."""
+    numbers = to_fixed_tuple(geometry, _ALL_FIELDS)
+    a, b, work = Side(*numbers[:23]), Side(*numbers[23:46]), Work(*numbers[46:])
+    alone, matrices = work.steps & EVERY_STEP != 0, a.matrices
+    strip, home = job * work.space + work.strip, job * work.space if alone else 0
+    part, parts = (0, 1) if alone else (job, jobs)
+    tiles = _span(b, work, work.first, work.count, job, jobs) if alone else range(work.first, work.first + work.count)
+    blocks = (len(tiles) + work.block - 1) // work.block
+    for block in range(blocks):
+        first = tiles.start + block * work.block
+        count = min(work.block, tiles.stop - first)
+        if work.steps & CUT:
+            mine = share(count, part, parts)
+            start, stop = first + mine.start, first + mine.stop
+            _cut(a, source, source_mix, space, strip, home + mine.start * a.tile, start, stop)
+            if inputs.size:
+                _cut(b, inputs, target_mix, space, strip, home + work.target_tiles + mine.start * b.tile, start, stop)
+        for matrix in range(matrices):
+            at, to = home + matrix * a.slot, home + work.target_tiles + matrix * b.slot
+            if work.steps & WEIGH:
+                column, wide = _columns(matrix, matrices, a.length, part, parts)
+                place = ((job if alone else 0) * matrices + matrix) * b.length * a.length + column
+                left, right = Matrix(space, to, np.intp(1), b.tile), by_rows(space, at + column, a.tile)
+                multiply(left, right, by_rows(of_filters, place, a.length), b.length, count, wide, alone or first > 0)
+            if work.steps & MULTIPLY:
+                column, wide = _columns(matrix, matrices, b.length, part, parts)
+                right = by_rows(filters, matrix * a.length * b.length + column, b.length)
+                out = by_rows(space, to + column, b.tile)
+                multiply(by_rows(space, at, a.tile), right, out, count, a.length, wide, False)
+        if work.steps & PASTE:
+            mine = range(first, first + count) if alone else _span(b, work, first, count, job, jobs)
+            at = home + work.target_tiles + (mine.start - first) * b.tile
+            _paste(b, target, target_mix, space, strip, at, mine.start, mine.stop, affine, addend, lowest)

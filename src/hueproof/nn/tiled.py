@@ -1,11 +1,14 @@
-"""Group convolution on a CPU as tiles and batched matrix products, with a hand-written backward pass.
+"""Convolution on a CPU as tiles and matrix products, with a hand-written backward pass.
 
-A few rows of tiles at a time are cut out, multiplied with the filters and pasted back, so that they stay in cache. A
-3x3 layer of stride 1 can use Winograd's tiles, which need a quarter of the multiplications.
+A block of tiles at a time is cut out, multiplied with the filters and pasted back, so that it stays in cache. Where the
+filters are small, each thread works through blocks of its own; where they are large, the threads share one block and
+divide the filters. A 3x3 layer of stride 1 can use Winograd's tiles, which need a quarter of the multiplications.
 """
 
+import functools
 import math
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,142 +16,187 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hueproof.kernels.lanes import padded
-from hueproof.kernels.launch import allocate, flat, needs_reference, reference_gradients
-from hueproof.nn import tile_kernels
-from hueproof.nn.fourier import FourierBasis
+from hueproof.kernels.lanes import WIDTH
+from hueproof.kernels.launch import flat, needs_reference, reference_gradients
+from hueproof.kernels.memory import allocate
+from hueproof.kernels.matrices import ROWS
+from hueproof.nn.fourier import fourier_basis
 from hueproof.nn.fused_norm import Epilogue
-from hueproof.nn.tile_kernels import COPY, INPUT, MIX_ROWS, OUTPUT, Layout, Tiling
+from hueproof.nn.tile_kernels import (
+    COPY,
+    CUT,
+    EVERY_STEP,
+    INPUT,
+    MULTIPLY,
+    OUTPUT,
+    PASTE,
+    WEIGH,
+    WINOGRAD_FILTER,
+    Side,
+    Work,
+    convolve_tiles,
+)
 
 Pair = tuple[int, int]
 
-_CHUNK_VALUES = 1 << 19  # in the tiles of one chunk, for each thread
-_CHUNK_TILES = 192  # at least, so that reading the filters pays
-_NOTHING = np.empty(0, np.float32)
-_WINOGRAD_FILTER = torch.tensor(
-    np.kron(tile_kernels.WINOGRAD_FILTER, tile_kernels.WINOGRAD_FILTER), dtype=torch.float32, device="cpu"
-)
+# In float32 values.
+_STRIP = 1 << 14
+_OWN_BLOCK = 1 << 17
+_SMALL_FILTERS = 1 << 19
+_SHARED_BLOCK = 1 << 20  # for each thread
+_SHARED_TILES = 96  # at least, so that reading the filters pays
+
+_NOTHING, _NO_AFFINE = np.empty(0, np.float32), np.empty((0, 0), np.float32)
+_WINOGRAD_FILTER = torch.tensor(np.kron(WINOGRAD_FILTER, WINOGRAD_FILTER), dtype=torch.float32, device="cpu")
+_local = threading.local()
 
 
-def fingerprint(tensor: Tensor) -> int:
-    """A hash of a float32 tensor's values. Unlike its version counter, it sees writes through `.data`."""
-    sums = np.zeros(torch.get_num_threads(), np.uint64)
-    tile_kernels.hash_words(tensor.numel(), flat(tensor.contiguous()).view(np.uint32), sums)
-    return int(sums.sum())
+def _workspace(size: int) -> np.ndarray:
+    """Kept between calls, because fresh pages would cost as much as a small layer does."""
+    if len(getattr(_local, "space", _NOTHING)) < size:
+        _local.space = allocate(size).zero_().numpy()
+    return _local.space
 
 
-class _Side:
-    """The input or the output of a convolution, with a buffer for one chunk of its tiles."""
-
-    def __init__(self, tiling: Tiling, mix: np.ndarray, channels: int, chunk_rows: int) -> None:
-        self.tiling, self.frequencies, self.channels = tiling, len(mix), padded(channels)
-        self.mix, self.unmix = (np.zeros((len(m) + MIX_ROWS, m.shape[1]), np.float32) for m in (mix, mix.T))
-        self.mix[: len(mix)], self.unmix[: mix.shape[1]] = mix, mix.T
-        self.points = tiling.height * tiling.width if tiling.transform == COPY else 36
-        tile_values = self.frequencies * self.points * self.channels
-        self.buffer = torch.empty(chunk_rows * tiling.columns * tile_values, dtype=torch.float32, device="cpu")
-        self.scratch = np.empty((torch.get_num_threads(), 2 * tile_values + 64), np.float32)
-
-    def matrices(self, rows: range) -> Tensor:
-        """The chunk's buffer as a batch of matrices, with one row for each tile."""
-        tiles = len(rows) * self.tiling.columns
-        used = self.buffer[: self.frequencies * self.points * tiles * self.channels]
-        return used.view(self.frequencies * (1 if self.tiling.transform == COPY else self.points), tiles, -1)
-
-    def _arguments(self, features: Tensor, mix: np.ndarray, rows: range) -> tuple[Any, ...]:
-        tiles = len(rows) * self.tiling.columns
-        point, tile = (1, self.points) if self.tiling.transform == COPY else (tiles, 1)
-        layout = Layout(self.frequencies, *(self.channels * n for n in (1, self.points * tiles, point, tile)))
-        size, geometry = self.frequencies * layout.frequency, tile_kernels.pack(self.tiling, layout, rows)
-        return size, features.detach().numpy(), mix, geometry, self.buffer.numpy(), self.scratch
-
-    def cut(self, features: Tensor, rows: range) -> Tensor:
-        tile_kernels.cut_tiles(*self._arguments(features, self.mix, rows))
-        return self.matrices(rows)
-
-    def paste(self, features: Tensor, rows: range, epilogue: Epilogue) -> None:
-        phases = math.ceil(((self.tiling.height - 1) * self.tiling.gap_down + 1) / self.tiling.down)
-        addend = _NOTHING if epilogue.addend is None else flat(epilogue.addend)
-        finish = epilogue.affine.detach().numpy(), addend, np.float32(epilogue.lowest)
-        for phase in range(phases):
-            tile_kernels.paste_tiles(*self._arguments(features, self.unmix, rows), phase, phases, *finish)
+def _odd_lines(values: int) -> int:
+    """Rounded up to an odd number of cache lines, so that rows this far apart do not evict each other."""
+    return (-(-values // 16) | 1) * 16
 
 
 @dataclass(frozen=True)
 class TiledConvolution:
-    """One convolution's geometry. Features are contiguous (G, B, H, W, C), and spectra (F, taps, I, O), padded."""
+    """One convolution's geometry. Features are contiguous (G, B, H, W, C), and spectra (F, taps, I, O).
 
-    basis: FourierBasis
+    A plain convolution is that of the group with one element.
+    """
+
+    orders: tuple[int, ...]
     kernel: Pair
     stride: Pair
     dilation: Pair
     padding: Pair
+    input_size: Pair
     output_size: Pair
     in_channels: int
     out_channels: int
     winograd: bool
 
-    def _sides(self, batch: int) -> tuple[_Side, _Side, Iterator[range]]:
-        if self.winograd:
-            grid = math.ceil(self.output_size[0] / 4), math.ceil(self.output_size[1] / 4)
-            inputs = Tiling(*grid, 6, 6, 4, 4, *self.padding, transform=INPUT)
-            outputs = Tiling(*grid, 4, 4, 4, 4, transform=OUTPUT)
-        else:
-            inputs = Tiling(*self.output_size, *self.kernel, *self.stride, *self.padding, *self.dilation)
-            outputs = Tiling(*self.output_size, 1, 1)
-        tile_values = len(self.basis.inputs) * inputs.height * inputs.width * padded(self.in_channels)
-        tiles = max(_CHUNK_TILES, _CHUNK_VALUES * torch.get_num_threads() // tile_values)
-        rows = batch * inputs.rows
-        step = math.ceil(rows / min(rows, max(1, rows * inputs.columns // tiles)))
-        return (
-            _Side(inputs, self.basis.inputs, self.in_channels, step),
-            _Side(outputs, self.basis.outputs.T, self.out_channels, step),
-            (range(first, min(first + step, rows)) for first in range(0, rows, step)),
-        )
-
-    def filters(self, spectrum: Tensor) -> Tensor:
-        """The spectrum as the batch of matrices that multiplies the tiles."""
+    def filters(self, spectrum: Tensor, transposed: bool = False) -> Tensor:
+        """The spectrum as the matrices that multiply the tiles."""
         if not self.winograd:
-            return spectrum.flatten(1, 2)
-        frequencies, _, inputs, outputs = spectrum.shape
-        result = allocate(frequencies * 36, inputs, outputs)
-        for source, target in zip(spectrum.flatten(2), result.view(frequencies, 36, -1), strict=True):
-            torch.mm(_WINOGRAD_FILTER, source, out=target)
-        return result
+            return (spectrum.flatten(1, 2).mT if transposed else spectrum.flatten(1, 2)).contiguous()
+        spectrum = spectrum.mT if transposed else spectrum
+        return _at_each_frequency(_WINOGRAD_FILTER, spectrum).flatten(0, 1)
 
-    def forward(self, features: Tensor, filters: Tensor, epilogue: Epilogue) -> Tensor:
-        order, batch = features.shape[:2]
-        result = allocate(order, batch, *self.output_size, self.out_channels)
-        inputs, outputs, chunks = self._sides(batch)
-        for rows in chunks:
-            torch.bmm(inputs.cut(features, rows), filters, out=outputs.matrices(rows))
-            outputs.paste(result, rows, epilogue)
+    def forward(self, features: Tensor, filters: Tensor, bias: Tensor | None, epilogue: Epilogue | None) -> Tensor:
+        result = allocate(*features.shape[:2], *self.output_size, self.out_channels)
+        inputs, outputs, input_mix, output_mix = _sides(self)
+        affine, addend, lowest = np.eye(2, 1, dtype=np.float32).repeat(self.out_channels, 1), _NOTHING, -math.inf
+        if epilogue is not None:
+            affine, lowest = epilogue.affine.detach().numpy().copy(), epilogue.lowest
+            addend = _NOTHING if epilogue.addend is None else flat(epilogue.addend)
+        if bias is not None:
+            affine[1] += affine[0] * bias.detach().numpy()
+        arrays = flat(features), input_mix, flat(result), output_mix, flat(filters), _NOTHING, _NOTHING
+        finish = np.tile(affine, outputs.segment * outputs.across), addend, np.float32(lowest)
+        _Schedule(inputs, outputs, features.shape[1]).run(CUT | MULTIPLY | PASTE, *arrays, *finish)
         return result
 
     def backward(
         self, gradient: Tensor, features: Tensor, spectrum: Tensor, wanted: tuple[bool, bool]
     ) -> tuple[Tensor | None, Tensor | None]:
         """The gradients of the features and of the spectrum. Tiles are cut again, which saves keeping them."""
-        filters = self.filters(spectrum)
-        of_features = allocate(*features.shape).zero_() if wanted[0] else None
-        of_filters = allocate(*filters.shape) if wanted[1] else None
-        summing = Epilogue.identity(self.in_channels)._replace(addend=of_features)
-        inputs, outputs, chunks = self._sides(features.shape[1])
-        for rows in chunks:
-            of_products = outputs.cut(gradient, rows)
-            if of_filters is not None:
-                of_filters.baddbmm_(inputs.cut(features, rows).mT, of_products, beta=min(rows.start, 1))
-            if of_features is not None:
-                torch.bmm(of_products, filters.mT, out=inputs.matrices(rows))
-                inputs.paste(of_features, rows, summing)
+        inputs, outputs, input_mix, output_mix = _sides(self)
+        schedule, steps = _Schedule(outputs, inputs, features.shape[1]), CUT
+        of_features = of_filters = filters = None
+        if wanted[0]:
+            of_features, filters = allocate(*features.shape).zero_(), self.filters(spectrum, transposed=True)
+            steps |= MULTIPLY | PASTE
+        if wanted[1]:
+            shape = len(spectrum), inputs.matrices // len(spectrum), inputs.length, outputs.length
+            of_filters = allocate(schedule.threads, *shape).zero_() if schedule.alone else allocate(1, *shape)
+            steps |= WEIGH
+        target, matrices, read, sums = (
+            _NOTHING if x is None else flat(x) for x in (of_features, filters, features if wanted[1] else None, of_filters)
+        )
+        arrays = flat(gradient), output_mix, target, input_mix, matrices, read, sums, _NO_AFFINE, _NOTHING
+        schedule.run(steps, *arrays, np.float32(0))
         if of_filters is None:
             return of_features, None
-        if not self.winograd:
-            return of_features, of_filters.view_as(spectrum)
-        of_spectrum = allocate(*spectrum.shape)
-        for source, target in zip(of_filters.view(len(spectrum), 36, -1), of_spectrum.flatten(2), strict=True):
-            torch.mm(_WINOGRAD_FILTER.T, source, out=target)
-        return of_features, of_spectrum
+        total = of_filters.sum(0) if len(of_filters) > 1 else of_filters[0]
+        return of_features, _at_each_frequency(_WINOGRAD_FILTER.T, total) if self.winograd else total.view_as(spectrum)
+
+
+def _at_each_frequency(matrix: Tensor, filters: Tensor) -> Tensor:
+    result = allocate(len(filters), len(matrix), *filters.shape[2:])
+    for source, target in zip(filters, result.flatten(2), strict=True):
+        torch.mm(matrix, source.flatten(1), out=target)
+    return result
+
+
+def _side(mix: np.ndarray, size: Pair, channels: int, grid: Pair, transform: int, *window: Pair) -> Side:
+    """`window` is a tile's size, the tiles' stride, the padding and the dilation."""
+    (frequencies, order), ((height, width), (down, across), _, gaps) = mix.shape, window
+    tall, wide = (height - 1) * gaps[0] + 1, (width - 1) * gaps[1] + 1
+    matrices, length = (frequencies, height * width * channels) if transform == COPY else (frequencies * 36, channels)
+    slot = -(-length // WIDTH) * WIDTH
+    segment = min(grid[1], max(1, _STRIP // (frequencies * height * across * channels)))
+    strip_row = _odd_lines(((segment - 1) * across + wide) * channels + WIDTH)
+    reach = (math.ceil(tall / down) - 1) * grid[1] + math.ceil(wide / across) - 1
+    geometry = *size, channels, *grid, *(number for pair in window for number in pair), transform
+    layout = matrices, length, slot, _odd_lines(matrices * slot), segment, strip_row, reach
+    return Side(order, frequencies, *geometry, *layout)
+
+
+@functools.lru_cache(maxsize=1024)
+def _sides(plan: TiledConvolution) -> tuple[Side, Side, np.ndarray, np.ndarray]:
+    """The input and the output, and the matrices that take each to the Fourier domain."""
+    basis, one, none = fourier_basis(plan.orders), (1, 1), (0, 0)
+    reads, writes = (basis.inputs, plan.input_size, plan.in_channels), (basis.outputs.T, plan.output_size, plan.out_channels)
+    if plan.winograd:
+        grid = math.ceil(plan.output_size[0] / 4), math.ceil(plan.output_size[1] / 4)
+        inputs = _side(*reads, grid, INPUT, (6, 6), (4, 4), plan.padding, one)
+        outputs = _side(*writes, grid, OUTPUT, (4, 4), (4, 4), none, one)
+    else:
+        inputs = _side(*reads, plan.output_size, COPY, plan.kernel, plan.stride, plan.padding, plan.dilation)
+        outputs = _side(*writes, plan.output_size, COPY, one, one, none, one)
+    return inputs, outputs, reads[0].astype(np.float32).flatten(), writes[0].astype(np.float32).flatten()
+
+
+class _Schedule:
+    """How the tiles of one pass are divided into blocks and among threads."""
+
+    def __init__(self, source: Side, target: Side, batch: int) -> None:
+        self.source, self.target, self.threads = source, target, torch.get_num_threads()
+        self.tiles, tile = batch * source.rows * source.columns, source.tile + target.tile
+        self.filter_values = source.matrices * source.length * target.length
+        self.alone = self.filter_values <= _SMALL_FILTERS and self.tiles >= 2 * ROWS * self.threads
+        if self.alone:
+            most = max(2 * ROWS, min(_OWN_BLOCK, 192 * tile) // tile, self.filter_values // tile)
+        else:
+            most = max(_SHARED_TILES, _SHARED_BLOCK * self.threads // tile)
+        self.block = math.ceil(self.tiles / math.ceil(self.tiles / most) / ROWS) * ROWS
+
+    def run(self, steps: int, *arguments: Any) -> None:
+        source, target, threads = self.source, self.target, self.threads
+        tiles = self.block * (source.tile + target.tile)
+        strip = max(side.frequencies * side.height * side.strip_row for side in (source, target))
+        each = strip + tiles * self.alone
+        space, places = _workspace(tiles + threads * each + 64), (each, self.block * source.tile, tiles)
+        phases = 2 if target.reach and steps & PASTE else 1
+
+        def launch(step: int, first: int, count: int, turns: int) -> None:
+            for phase in range(turns):
+                geometry = np.array([*source, *target, *Work(step, first, count, self.block, phase, turns, *places)])
+                convolve_tiles(count * self.filter_values // 16, geometry, space, *arguments)
+
+        if self.alone:
+            launch(steps | EVERY_STEP, 0, self.tiles, phases)
+            return
+        for first in range(0, self.tiles, self.block):
+            for step in (CUT, WEIGH, MULTIPLY, PASTE):
+                if step & steps:
+                    launch(step, first, min(self.block, self.tiles - first), phases if step == PASTE else 1)
 
 
 class TiledFunction(torch.autograd.Function):
@@ -156,14 +204,22 @@ class TiledFunction(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, features: Tensor, spectrum: Tensor, plan: TiledConvolution, reference: Callable[..., Tensor]
+        ctx: Any,
+        features: Tensor,
+        spectrum: Tensor,
+        bias: Tensor | None,
+        plan: TiledConvolution,
+        reference: Callable[..., Tensor],
     ) -> Tensor:
         ctx.save_for_backward(features, spectrum)
         ctx.plan, ctx.reference = plan, reference
-        return plan.forward(features, plan.filters(spectrum), Epilogue.identity(plan.out_channels))
+        return plan.forward(features, plan.filters(spectrum), bias, None)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        of_bias = gradient.sum((0, 1, 2, 3)) if ctx.needs_input_grad[2] else None
         if needs_reference(gradient):
-            return *reference_gradients(ctx.reference, ctx.saved_tensors, gradient), None, None
-        return *ctx.plan.backward(gradient.contiguous(), *ctx.saved_tensors, ctx.needs_input_grad[:2]), None, None
+            found = reference_gradients(ctx.reference, ctx.saved_tensors, gradient)
+        else:
+            found = ctx.plan.backward(gradient.contiguous(), *ctx.saved_tensors, ctx.needs_input_grad[:2])
+        return *found, of_bias, None, None
