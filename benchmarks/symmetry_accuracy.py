@@ -25,7 +25,7 @@ FLOWERS = {
     "label_smoothing": 0.1,
     "score_every": 1000,
 }
-HUE_EPOCHS = 200
+HUE_EPOCHS = 120
 TEST_PICTURES = 3000
 
 
@@ -66,7 +66,7 @@ def hue(runs):
         "plain + jitter": {"hue_jitter": 180, "epochs": HUE_EPOCHS},
         "hue": {"symmetry": "hue", "epochs": HUE_EPOCHS},
         # As many parameters, and as many epochs as fit in the same time.
-        "hue3 + jitter": {"symmetry": "hue3", "hue_jitter": 180, "width": 21, "epochs": round(HUE_EPOCHS / 2.4)},
+        "hue3 + jitter": {"symmetry": "hue3", "hue_jitter": 180, "width": 21, "epochs": round(HUE_EPOCHS / 1.8)},
     }
     for name, settings in contenders.items():
         rows = []

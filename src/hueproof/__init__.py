@@ -4,25 +4,29 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hueproof import boundaries, color, data, models, nn
+    from hueproof import boundaries, color, colors, data, models, nn
     from hueproof.api.auditing import audit
     from hueproof.api.hardening import harden
     from hueproof.api.prediction import predict
     from hueproof.api.training import compare, pretrain, train
     from hueproof.data import load_data, read_image
     from hueproof.errors import InputError
+    from hueproof.framing import Framing
     from hueproof.models import create_model, list_models, load, save
     from hueproof.models.export import export
     from hueproof.recipes.demo import demo
+    from hueproof.recipes.reproduce import reproduce
     from hueproof.settings import Settings
 
 __version__ = "0.1.0"
 __all__ = [
+    "Framing",
     "InputError",
     "Settings",
     "audit",
     "boundaries",
     "color",
+    "colors",
     "compare",
     "create_model",
     "data",
@@ -37,6 +41,7 @@ __all__ = [
     "predict",
     "pretrain",
     "read_image",
+    "reproduce",
     "save",
     "train",
 ]
@@ -49,9 +54,11 @@ _HOMES = {
     "api.training": ("compare", "pretrain", "train"),
     "data": ("load_data", "read_image"),
     "errors": ("InputError",),
+    "framing": ("Framing",),
     "models": ("create_model", "list_models", "load", "save"),
     "models.export": ("export",),
     "recipes.demo": ("demo",),
+    "recipes.reproduce": ("reproduce",),
     "settings": ("Settings",),
 }
 

@@ -1,9 +1,11 @@
 """Reading and writing files so that a failure is explained and loses nothing."""
 
 import contextlib
+import csv
+import io
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +35,14 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, document: Any) -> None:
     write_text(path, json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
+    writer = csv.writer(text := io.StringIO())
+    for row in (header, *rows):
+        writer.writerow(f"'{x}" if isinstance(x, str) and x.lstrip().startswith(tuple("=+-@")) else x for x in row)
+    write_text(path, "\ufeff" + text.getvalue())  # without the mark, Excel misreads UTF-8
 
 
 def read_text(path: Path) -> str:

@@ -92,23 +92,12 @@ class Settings:
     head: Literal["max", "mean", "flatten", "permute"] | None = None
 
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(Settings):
-            name, value = field.name, getattr(self, field.name)
-            _check_type(name, value, field.type)
-            if value is not None and name in _LOWEST and not _LOWEST[name] <= value <= _HIGHEST.get(name, math.inf):
-                limits = (
-                    f"from {_LOWEST[name]} to {_HIGHEST[name]}" if name in _HIGHEST else f"at least {_LOWEST[name]}"
-                )
-                raise InputError(f"{name} must be {limits}, not {value}")
-        if self.learning_rate is not None and self.learning_rate <= 0:
-            raise InputError(f"learning_rate must be above 0, not {self.learning_rate}")
+        _check_fields(self, Settings)
         self.jitter_bounds()
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Settings":
-        names = [field.name for field in dataclasses.fields(cls)]
-        if wrong := [name for name in given if name not in names]:
-            raise unknown("setting", wrong[0], names)
+        _check_names(cls, given)
         return cls(**given)
 
     def jitter_bounds(self) -> dict[str, tuple[float, float]]:
@@ -123,6 +112,73 @@ class Settings:
             except ValueError:
                 raise InputError(f"jitter {term!r} should look like sat=0.3 or sat=-0.2..0.4") from None
         return bounds
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColorSettings:
+    """How to train a recogniser of colours.
+
+    Args:
+        model: The backbone: an architecture such as resnet10, or timm:NAME. A timm name with a tag downloads its
+            pretrained weights.
+        palette: basic, rgb8, lab810, ab81, or a CSV or JSON file of names and hex values. By default, the names in the
+            data.
+        head: An equivariant head shares what it learns among all hues, which helps where some paints are rare.
+        balance: Answer a rare name as readily as a common one. An equivariant head always does.
+        activation: softmax tells one colour, and sigmoid several. By default, sigmoid if any object has several.
+        weighting: Weights for the sigmoid's loss, by each class's distance from the truth.
+        soft_labels: Spread each label over its neighbours, with this deviation in Lab, such as 20.9.
+        size: Crops are squashed to a square with this side in px.
+        epochs: Passes over the training objects.
+        batch_size: Objects in a step.
+        learning_rate: The schedule's peak. A pretrained backbone gets a quarter of it.
+        seed: Fixes the first weights, the order of objects and their augmentation.
+        validation_fraction: The share of pictures that calibrates the confidence, when the data has no validation
+            split. By default 0.05.
+        limit: Train on at most this many pictures.
+    """
+
+    model: str = "timm:convnext_atto.d2_in1k"
+    palette: str | None = None
+    head: Literal["plain", "equivariant"] = "plain"
+    balance: bool = False
+    activation: Literal["softmax", "sigmoid"] | None = None
+    weighting: Literal["none", "a", "b", "c", "d", "e", "triple"] = "none"
+    soft_labels: float | None = None
+    size: int = 112
+    epochs: int = 10
+    batch_size: int = 48
+    learning_rate: float = 0.002
+    seed: int = 0
+    validation_fraction: float | None = None
+    limit: int | None = None
+
+    def __post_init__(self) -> None:
+        _check_fields(self, ColorSettings)
+        if self.size < 16:
+            raise InputError(f"size must be at least 16, not {self.size}")
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "ColorSettings":
+        _check_names(cls, given)
+        return cls(**given)
+
+
+def _check_names(kind: Any, given: Mapping[str, Any]) -> None:
+    names = [field.name for field in dataclasses.fields(kind)]
+    if wrong := [name for name in given if name not in names]:
+        raise unknown("setting", wrong[0], names)
+
+
+def _check_fields(settings: object, kind: Any) -> None:
+    for field in dataclasses.fields(kind):
+        name, value = field.name, getattr(settings, field.name)
+        _check_type(name, value, field.type)
+        if value is not None and name in _LOWEST and not _LOWEST[name] <= value <= _HIGHEST.get(name, math.inf):
+            limits = f"from {_LOWEST[name]} to {_HIGHEST[name]}" if name in _HIGHEST else f"at least {_LOWEST[name]}"
+            raise InputError(f"{name} must be {limits}, not {value}")
+        if value is not None and name in ("learning_rate", "soft_labels") and value <= 0:
+            raise InputError(f"{name} must be above 0, not {value}")
 
 
 def _check_type(name: str, value: Any, annotation: Any) -> None:

@@ -17,13 +17,13 @@ from hueproof.reporting.run import write_run
 from hueproof.training import Run
 
 
-def _reported(run: Run) -> Run:
+def with_report(run: Run) -> Run:
     processes.on_main(lambda: write_run(run))
     return run
 
 
-train = then(training.train, _reported)
-pretrain = then(training.pretrain, _reported)
+train = then(training.train, with_report)
+pretrain = then(training.pretrain, with_report)
 
 
 @dataclass

@@ -10,14 +10,9 @@ from hueproof.auditing.probes import GRID_DEGREES, GRID_SATURATIONS, Plan
 from hueproof.auditing.results import ClassScore, Flip, Grid, Outcome, ShapeBias, Sweep, paired_interval, wilson
 from hueproof.color import ACTIONS
 from hueproof.data import Pictures
+from hueproof.training.evaluate import calibration_error
 
 _SHOWN_FLIPS = 12
-
-
-def calibration_error(confidence: np.ndarray, hits: np.ndarray, bins: int = 15) -> float:
-    """The expected gap between confidence and accuracy, over bins of equal width."""
-    index = np.clip(np.ceil(confidence * bins).astype(int) - 1, 0, bins - 1)
-    return float(np.abs(np.bincount(index, confidence - hits, bins)).sum() / len(hits))
 
 
 @dataclass

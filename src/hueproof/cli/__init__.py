@@ -9,7 +9,7 @@ from typing import Any
 from cyclopts import App, CycloptsError, Parameter
 
 from hueproof import __version__
-from hueproof.cli import audit, boundaries, compare, demo, export, harden, models, predict, train
+from hueproof.cli import audit, boundaries, colors, compare, demo, export, harden, models, predict, reproduce, train
 from hueproof.cli.output import complain, showing_progress
 from hueproof.errors import InputError
 
@@ -24,10 +24,11 @@ app = App(
 )
 _COMMANDS: list[Callable[..., Any]] = [
     demo.demo, audit.audit, harden.harden, train.train, train.pretrain, predict.predict, compare.compare, export.export,
-    models.models,
+    reproduce.reproduce, models.models,
 ]  # fmt: skip
 for _place, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_place)
+app.command(colors.app)
 app.command(boundaries.app)
 
 

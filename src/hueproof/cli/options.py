@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from cyclopts import Parameter
 
@@ -59,3 +59,16 @@ class Loading:
 
 
 NO_LOADING = Loading()
+
+
+class Typed:
+    """Settings that remember what was typed. Only that may override a config file or contradict a resumed run."""
+
+    def __new__(cls, **given: Any) -> Self:
+        settings = super().__new__(cls)
+        vars(settings)["typed"] = given
+        return settings
+
+
+def typed(settings: Typed | None) -> dict[str, Any]:
+    return {} if settings is None else vars(settings)["typed"]

@@ -1,10 +1,10 @@
 import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from hueproof.cli.options import Data, Json
+from hueproof.cli.options import Data, Json, Typed, typed
 from hueproof.cli.output import percent, say, say_json
 from hueproof.settings import Method, Settings
 
@@ -18,21 +18,11 @@ Config = Annotated[Path | None, Parameter(help="A TOML file of settings. Options
 
 @Parameter(name="*", group="Settings", negative=None)
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class _Typed(Settings):
+class _Settings(Settings, Typed):
     __doc__ = Settings.__doc__
 
-    def __new__(cls, **typed: Any) -> Self:
-        # Only what was typed may override a config file or contradict a resumed run, so defaults must stay apart.
-        settings = super().__new__(cls)
-        vars(settings)["typed"] = typed
-        return settings
 
-
-def _typed(settings: _Typed | None) -> dict[str, Any]:
-    return {} if settings is None else vars(settings)["typed"]
-
-
-def _say_run(run: "Run", json: bool) -> None:
+def say_run(run: "Run", json: bool) -> None:
     if json:
         say_json({"run": str(run.folder), **{key: x for key, x in run.to_json().items() if key != "confusions"}})
         return
@@ -50,12 +40,12 @@ def train(
     resume: Resume = False,
     config: Config = None,
     json: Json = False,
-    settings: _Typed | None = None,
+    settings: _Settings | None = None,
 ) -> None:
     """Train a classifier, with any colour symmetry."""
     import hueproof
 
-    _say_run(hueproof.train(data, out, resume=resume, config=config, **_typed(settings)), json)
+    say_run(hueproof.train(data, out, resume=resume, config=config, **typed(settings)), json)
 
 
 def pretrain(
@@ -67,9 +57,9 @@ def pretrain(
     resume: Resume = False,
     config: Config = None,
     json: Json = False,
-    settings: _Typed | None = None,
+    settings: _Settings | None = None,
 ) -> None:
     """Learn embeddings without labels."""
     import hueproof
 
-    _say_run(hueproof.pretrain(data, out, method, resume=resume, config=config, **_typed(settings)), json)
+    say_run(hueproof.pretrain(data, out, method, resume=resume, config=config, **typed(settings)), json)

@@ -3,6 +3,7 @@
 from hueproof.color.actions import ACTIONS, ColorAction, get_action, register_action, shift_hue
 from hueproof.color.canonical import CANONICAL_FORMS, CanonicalForm
 from hueproof.color.checks import check_images
+from hueproof.color.differences import ciede2000, delta_e76
 from hueproof.color.groups import ColorGroup, Cycle, Lift
 from hueproof.color.jitter import Jitter
 from hueproof.color.spaces import (
@@ -31,6 +32,8 @@ __all__ = [
     "Lift",
     "Symmetry",
     "check_images",
+    "ciede2000",
+    "delta_e76",
     "get_action",
     "hsl_to_rgb",
     "hsv_to_rgb",

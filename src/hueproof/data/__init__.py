@@ -4,13 +4,14 @@ from hueproof.data.coloured import biased_color_mnist, coloured_digits, in_chann
 from hueproof.data.decoded import Decoded
 from hueproof.data.image import read_image, to_bytes, to_float
 from hueproof.data.load import DataLike, list_data, load_data
-from hueproof.data.pictures import Data, Pictures
+from hueproof.data.pictures import Data, Pictures, Splits
 
 __all__ = [
     "Data",
     "DataLike",
     "Decoded",
     "Pictures",
+    "Splits",
     "biased_color_mnist",
     "coloured_digits",
     "in_channels",

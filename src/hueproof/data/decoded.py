@@ -2,17 +2,26 @@
 
 import tempfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hueproof.data.pictures import Pictures
 from hueproof.framing import Framing
 from hueproof.progress import task
 
 MOST_IN_MEMORY = 2 << 30  # bytes
+
+
+class Batched(Protocol):
+    """What can be decoded, such as `Pictures`."""
+
+    def __len__(self) -> int: ...
+
+    def batches(self, framing: Framing, size: int, draft: bool) -> Iterator[np.ndarray]: ...
 
 
 class Decoded:
@@ -23,13 +32,14 @@ class Decoded:
 
     def __init__(
         self,
-        pictures: Pictures,
+        pictures: Batched,
         framing: Framing,
         folder: Path | None = None,
         title: str = "pictures",
         draft: bool = False,
     ) -> None:
-        self.labels, self._count, self._shape = pictures.labels, len(pictures), (*framing.size, 3)
+        self.labels: np.ndarray | None = getattr(pictures, "labels", None)
+        self._count, self._shape = len(pictures), (*framing.size, 3)
         in_memory = len(pictures) * np.prod(self._shape) <= MOST_IN_MEMORY
         self._array = np.empty((len(pictures) if in_memory else 0, *self._shape), np.uint8)
         self._file = None if in_memory else tempfile.TemporaryFile(dir=folder)  # noqa: SIM115

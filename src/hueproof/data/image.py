@@ -48,10 +48,15 @@ def _to_eight_bits(image: Image.Image, name: str) -> Image.Image:
     return Image.fromarray((values * (255 / top) + 0.5).astype(np.uint8))
 
 
+def _orientation(image: Image.Image) -> int:
+    tag = image.getexif().get(0x0112)
+    return tag if tag in range(1, 9) else 1
+
+
 def to_srgb(image: Image.Image, name: str = "the picture") -> Image.Image:
     """Apply the orientation and the colour profile, and lay what is transparent over white."""
     image.load()
-    if image.getexif().get(0x0112, 1) != 1:
+    if _orientation(image) != 1:
         image = ImageOps.exif_transpose(image)
     profile = image.info.get("icc_profile")
     if image.mode == "F" or image.mode.startswith("I"):
@@ -99,6 +104,14 @@ def opened(source: Path | bytes, name: str) -> Iterator[Image.Image]:
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or f"the picture is damaged or cut short ({error})"
         raise InputError(f"{name}: {cause}") from None
+
+
+def upright_size(source: Path | bytes, name: str) -> tuple[int, int]:
+    """Width and height as the picture is shown."""
+    with opened(source, name) as image:
+        # For a PNG file, getexif would decode every pixel in search of a late tag.
+        tagged = image.format != "PNG" or "exif" in image.info
+        return image.size[::-1] if tagged and image.format != "TIFF" and _orientation(image) > 4 else image.size
 
 
 def decode(source: Path | bytes, name: str, at_least: int | None = None) -> Image.Image:

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from hueproof.data import coloured, standard
+from hueproof.data.camelyon import is_camelyon, read_camelyon
 from hueproof.data.folders import find_pictures, is_picture, leave_out, read_folder, visible, walk
 from hueproof.data.idx import is_idx, read_idx
 from hueproof.data.pictures import SPLIT_NAMES, WHOLE, Data, LeftOut, Pictures
@@ -48,7 +49,7 @@ def _named(name: str) -> Data:
     raise InputError(f"{name} does not exist, and is not the name of a standard set{hint}")
 
 
-def _split_of(path: Path) -> str | None:
+def split_in_name(path: Path) -> str | None:
     """The split that a table's name tells, as in `train.csv` or `test-00000-of-00002.parquet`."""
     return next((SPLIT_NAMES[word] for word in re.findall("[a-z]+", path.stem.lower()) if word in SPLIT_NAMES), None)
 
@@ -56,7 +57,7 @@ def _split_of(path: Path) -> str | None:
 def _tables_by_split(tables: Sequence[Path], left_out: LeftOut) -> dict[str, list[Path]]:
     splits: dict[str, list[Path]] = {}
     for table in tables:
-        splits.setdefault(_split_of(table) or WHOLE, []).append(table)
+        splits.setdefault(split_in_name(table) or WHOLE, []).append(table)
     if len(splits) > 1:
         leave_out(left_out, "tables that name no split", splits.pop(WHOLE, []))
     return splits
@@ -80,6 +81,8 @@ def _split_folders(folder: Path, subfolders: Sequence[Path]) -> list[Path]:
 
 
 def _read_splits(folder: Path, left_out: LeftOut) -> dict[str, Pictures]:
+    if is_camelyon(folder):
+        return read_camelyon(folder, left_out)
     entries = visible(folder)
     subfolders = [path for path in entries if path.is_dir()]
     if idx := [path for path in entries if is_idx(path)]:

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 import torch
 from PIL import Image
 
 from hueproof.data.image import opened
-from hueproof.data.sources import InMemory, Source, Stored, to_picture
+from hueproof.data.sources import InMemory, Joined, Source, Stored, to_picture
 from hueproof.errors import InputError, some, unknown
 from hueproof.framing import Framing
 
@@ -122,6 +122,19 @@ class Pictures:
         textures = None if self.textures is None else table[self.textures]
         return Pictures(self.source, self.indices, table[self.labels], classes, textures)
 
+    def decoded(self, side: int) -> "Pictures":
+        """The same pictures in memory, as squares. Many runs on one small set then decode it only once."""
+        pixels = np.concatenate(list(self.batches(Framing.square(side), 1024)))
+        return Pictures(InMemory(pixels), np.arange(len(self)), self.labels, self.classes, self.textures)
+
+    def followed_by(self, other: "Pictures") -> "Pictures":
+        """These pictures and then the others, which must have the same classes."""
+        if other.classes != self.classes:
+            raise InputError("pictures can be joined only if their classes are the same")
+        labels = None if self.labels is None or other.labels is None else np.concatenate([self.labels, other.labels])
+        source = Joined(self.source, other.source)
+        return Pictures(source, np.concatenate([self.indices, len(self.source) + other.indices]), labels, self.classes)
+
     def _some_sizes(self) -> list[tuple[int, int]]:
         few, sizes = self.sample(25), []
         for position, stored in enumerate(few.source.read(few.indices)):
@@ -196,12 +209,30 @@ class Pictures:
 
 
 @dataclass(frozen=True, eq=False)
-class Data:
-    """A data set's splits, which share one list of classes, and an account of what was left out."""
+class Splits(Generic[T]):
+    """A data set's splits, and an account of what was left out."""
 
     name: str
-    splits: Mapping[str, Pictures]
+    splits: Mapping[str, T]
     left_out: LeftOut = field(default_factory=dict)
+
+    def pick(
+        self, split: str | None, preferred: Sequence[str] = ("test", "validation", WHOLE, "train")
+    ) -> tuple[str, T]:
+        """The named split, or else the first of `preferred` that there is."""
+        if split is None:
+            split = next((name for name in preferred if name in self.splits), next(iter(self.splits)))
+        split = SPLIT_NAMES.get(split, split)
+        if split not in self.splits:
+            raise unknown(f"split of {self.name}", split, self.splits)
+        return split, self.splits[split]
+
+    def notes(self) -> list[str]:
+        return [f"Left out {reason} ({len(names)}): {some(names, 3)}" for reason, names in self.left_out.items()]
+
+
+class Data(Splits[Pictures]):
+    """Splits of pictures, which share one list of classes."""
 
     @classmethod
     def of(cls, name: str, splits: Mapping[str, Pictures], left_out: LeftOut | None = None) -> "Data":
@@ -222,17 +253,3 @@ class Data:
     @property
     def classes(self) -> tuple[str, ...]:
         return max((pictures.classes for pictures in self.splits.values()), key=len)
-
-    def pick(
-        self, split: str | None, preferred: Sequence[str] = ("test", "validation", WHOLE, "train")
-    ) -> tuple[str, Pictures]:
-        """The named split, or else the first of `preferred` that there is."""
-        if split is None:
-            split = next((name for name in preferred if name in self.splits), next(iter(self.splits)))
-        split = SPLIT_NAMES.get(split, split)
-        if split not in self.splits:
-            raise unknown(f"split of {self.name}", split, self.splits)
-        return split, self.splits[split]
-
-    def notes(self) -> list[str]:
-        return [f"Left out {reason} ({len(names)}): {some(names, 3)}" for reason, names in self.left_out.items()]

@@ -63,6 +63,23 @@ class InMemory(Source):
             yield item[0] if isinstance(item, tuple | list) else item
 
 
+@dataclass(frozen=True)
+class Joined(Source):
+    first: Source
+    second: Source
+
+    def __len__(self) -> int:
+        return len(self.first) + len(self.second)
+
+    def name(self, index: int) -> str:
+        return self.first.name(index) if index < len(self.first) else self.second.name(index - len(self.first))
+
+    def read(self, indices: np.ndarray) -> Iterator[Stored]:
+        later = indices >= len(self.first)
+        yield from self.first.read(indices[~later])
+        yield from self.second.read(indices[later] - len(self.first))
+
+
 def to_picture(stored: Stored, name: str, at_least: int | None = None) -> Image.Image:
     if isinstance(stored, Path | bytes):
         return decode(stored, name, at_least)

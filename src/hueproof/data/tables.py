@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
@@ -35,7 +36,7 @@ def read_table(
 ) -> list[tuple[int, dict[str, str]]]:
     """Each row's line number and cells, under the keys of `columns`, whose values are the headings that each may have.
 
-    With `headerless`, a file whose first cell is a picture's name has the columns in the order given.
+    With `headerless`, a file whose first cell is a picture's name has the first three columns in that order.
     """
     text = read_text(path)
     if "\0" in text:
@@ -53,7 +54,7 @@ def read_table(
             found = {key: options[0] for key, options in places.items() if options}
             candidate = found, headings, rows[number + 1 :]
             if headerless and number == 0 and Path(cells[0]).suffix.lower() in SUFFIXES:
-                candidate = dict(zip(columns, range(len(cells)), strict=False)), [], rows
+                candidate = dict(zip(columns, range(min(len(cells), 3)), strict=False)), [], rows
             if set(required) <= set(candidate[0]) and len(candidate[0]) > len(best[0]):
                 best = candidate
     places_of, headings, body = best
@@ -73,10 +74,15 @@ def read_table(
     return table
 
 
+def spellings(listed: str) -> list[Path]:
+    """A listed path, with its accents and its separators as any system spells them."""
+    forms = listed, unicodedata.normalize("NFC", listed), unicodedata.normalize("NFD", listed)
+    return [Path(os.path.expanduser(form.replace("\\", "/"))) for form in dict.fromkeys(forms)]  # noqa: PTH111
+
+
 def locate_picture(table: Path, line: int, cell: str) -> Path:
-    """A listed picture, relative to the table's own folder. Its accents may be spelled as any system spells them."""
-    forms = cell, unicodedata.normalize("NFC", cell), unicodedata.normalize("NFD", cell)
-    paths = [table.parent / Path(form.replace("\\", "/")).expanduser() for form in dict.fromkeys(forms)]
+    """A listed picture, relative to the table's own folder."""
+    paths = [table.parent / path for path in spellings(cell)]
     if found := next((path for path in paths if path.is_file()), None):
         return found
     raise InputError(f"{table}, line {line}: " + (f"there is no picture {paths[0]}" if cell else "the path is empty"))

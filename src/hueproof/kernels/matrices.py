@@ -52,7 +52,9 @@ class _Operand:
 
 def _emit_prefetch(builder: Any, place: Any) -> None:
     read, second_cache, data = map(ir.IntType(32), (0, 2, 1))
-    call(builder, "llvm.prefetch.p0", ir.VoidType(), builder.bitcast(place, cgutils.voidptr_t), read, second_cache, data)
+    call(
+        builder, "llvm.prefetch.p0", ir.VoidType(), builder.bitcast(place, cgutils.voidptr_t), read, second_cache, data
+    )
 
 
 def _add_products(builder: Any, sums: Sequence[Any], factor: Any, vectors: Sequence[Any]) -> None:

@@ -16,6 +16,7 @@ from hueproof.framing import Framing
 from hueproof.models import foreign
 from hueproof.models.classifier import Classifier
 from hueproof.models.network import Architecture, Network
+from hueproof.models.paint import PaintDesign, PaintNetwork
 from hueproof.nn import Standardize
 from hueproof.nn.fronts import build_front, describe_front
 
@@ -114,6 +115,8 @@ def _rebuild(folder: Path, origin: dict[str, Any], base: Classifier | None) -> n
         return with_normalisation(base.network, origin)
     if kind == "hueproof":
         return Network(Architecture(**{key: value for key, value in origin.items() if key != "kind"}))
+    if kind == "paint":
+        return PaintNetwork(PaintDesign(**{key: value for key, value in origin.items() if key != "kind"}))
     if kind == "timm":
         return foreign.from_timm(origin["name"], pretrained=False).network
     if kind == "transformers":

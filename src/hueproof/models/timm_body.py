@@ -37,10 +37,10 @@ def timm_framing(config: dict[str, Any], side: int | None = None) -> Framing:
     return Framing((height, width), resized if squash else min(resized), config["interpolation"])
 
 
-def create_timm(name: str, pretrained: bool, side: int | None = None) -> Any:
+def create_timm(name: str, pretrained: bool, side: int | None = None, **options: Any) -> Any:
     fixed = {"img_size": side} if timm_config(name)["fixed_input_size"] and side else {}
     try:
-        return timm.create_model(name, pretrained=pretrained, **fixed)
+        return timm.create_model(name, pretrained=pretrained, **fixed, **options)
     except Exception as error:  # the hub's client raises its own kinds, and those of its HTTP library
         raise InputError(f"cannot get timm:{name}: {str(error).strip().splitlines()[0]}") from error
 

@@ -92,7 +92,13 @@ class GroupConv2d(GroupConvBase):
 
     def _constants(self) -> dict[str, Tensor]:
         names = "_differences", "_analyse", "_analyse_weights", "_synthesise"
-        return dict(zip(names, map(torch.from_numpy, (differences(self.group.shape), *fourier_basis(self.group.shape))), strict=True))
+        return dict(
+            zip(
+                names,
+                map(torch.from_numpy, (differences(self.group.shape), *fourier_basis(self.group.shape))),
+                strict=True,
+            )
+        )
 
     def filters(self) -> Tensor:
         """`w` of the equation, shaped (C', C / groups, G, kernel height, kernel width)."""
@@ -162,7 +168,9 @@ class GroupConv2d(GroupConvBase):
             return from_planes(result if self.bias is None else result + self.bias.to(result.dtype))
         plan = self._plan(self.group.shape, planes, size, method == "winograd")
         if needs_gradient(features, *self.parameters()):
-            return from_planes(TiledFunction.apply(planes.contiguous(), self._spectrum(), self.bias, plan, self._fourier))
+            return from_planes(
+                TiledFunction.apply(planes.contiguous(), self._spectrum(), self.bias, plan, self._fourier)
+            )
         return from_planes(self._infer(plan, planes.contiguous(), epilogue))
 
     def can_fuse(self, features: Tensor) -> bool:

@@ -152,7 +152,9 @@ def _cut(
             inside = 0 <= y < side.image_height and low < high
             for frequency in range(side.frequencies):
                 _fill_zero(space, at + frequency * plane, at + frequency * plane + (low if inside else length))
-                _fill_zero(space, at + frequency * plane + (high if inside else length), at + frequency * plane + length)
+                _fill_zero(
+                    space, at + frequency * plane + (high if inside else length), at + frequency * plane + length
+                )
             if inside:
                 row = by_rows(features, corner + y * side.image_width * side.channels, len(features) // side.order)
                 multiply(mixing, row, by_rows(space, at + low, plane), side.frequencies, side.order, high - low, False)

@@ -18,8 +18,8 @@ from torch import Tensor
 
 from hueproof.kernels.lanes import WIDTH
 from hueproof.kernels.launch import flat, needs_reference, reference_gradients
-from hueproof.kernels.memory import allocate
 from hueproof.kernels.matrices import ROWS
+from hueproof.kernels.memory import allocate
 from hueproof.nn.fourier import fourier_basis
 from hueproof.nn.fused_norm import Epilogue
 from hueproof.nn.tile_kernels import (
@@ -117,7 +117,8 @@ class TiledConvolution:
             of_filters = allocate(schedule.threads, *shape).zero_() if schedule.alone else allocate(1, *shape)
             steps |= WEIGH
         target, matrices, read, sums = (
-            _NOTHING if x is None else flat(x) for x in (of_features, filters, features if wanted[1] else None, of_filters)
+            _NOTHING if x is None else flat(x)
+            for x in (of_features, filters, features if wanted[1] else None, of_filters)
         )
         arrays = flat(gradient), output_mix, target, input_mix, matrices, read, sums, _NO_AFFINE, _NOTHING
         schedule.run(steps, *arrays, np.float32(0))
@@ -152,7 +153,10 @@ def _side(mix: np.ndarray, size: Pair, channels: int, grid: Pair, transform: int
 def _sides(plan: TiledConvolution) -> tuple[Side, Side, np.ndarray, np.ndarray]:
     """The input and the output, and the matrices that take each to the Fourier domain."""
     basis, one, none = fourier_basis(plan.orders), (1, 1), (0, 0)
-    reads, writes = (basis.inputs, plan.input_size, plan.in_channels), (basis.outputs.T, plan.output_size, plan.out_channels)
+    reads, writes = (
+        (basis.inputs, plan.input_size, plan.in_channels),
+        (basis.outputs.T, plan.output_size, plan.out_channels),
+    )
     if plan.winograd:
         grid = math.ceil(plan.output_size[0] / 4), math.ceil(plan.output_size[1] / 4)
         inputs = _side(*reads, grid, INPUT, (6, 6), (4, 4), plan.padding, one)

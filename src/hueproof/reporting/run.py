@@ -61,20 +61,20 @@ def confusion_figure(rows: list[list[int]], classes: list[str]) -> Figure:
 def _blocks(model: Classifier) -> list[tuple[str, str, int]]:
     """The network's parts in the order that they run: name, shape of the output, and parameters."""
     network, found = model.network, []
-    assert isinstance(network, Network) and model.framing is not None
-    parts: dict[str, nn.Module] = {f"canonical {x.form.name}": x for x in network.canonical}  # type: ignore[union-attr]
-    if network.architecture.name.startswith("timm:"):
-        inner = network.body[-1]
-        parts |= dict(getattr(inner, "model", inner).named_children())
-    else:
-        parts |= dict(network.body.named_children())
+    assert model.framing is not None
+    parts: dict[str, nn.Module] = dict(network.named_children())
+    if isinstance(network, Network):
+        inner = network.body[-1] if network.architecture.name.startswith("timm:") else network.body
+        parts = {f"canonical {x.form.name}": x for x in network.canonical}  # type: ignore[union-attr]
+        parts |= {**dict(getattr(inner, "model", inner).named_children()), "head": network.head}
 
     def record(name: str, part: nn.Module, output: Tensor) -> None:
         if isinstance(output, Tensor) and not isinstance(part, nn.Identity | nn.Dropout | nn.ReLU):
             found.append((name, " × ".join(map(str, output.shape[1:])), sum(x.numel() for x in part.parameters())))
 
-    named = [*parts.items(), ("head", network.head)]
-    hooks = [part.register_forward_hook(lambda x, _, out, name=name: record(name, x, out)) for name, part in named]
+    hooks = [
+        part.register_forward_hook(lambda x, _, out, name=name: record(name, x, out)) for name, part in parts.items()
+    ]
     with evaluating(model):
         model(torch.full((1, 3, *model.framing.size), 0.5))
     for hook in hooks:

@@ -30,6 +30,12 @@ def confusions(labels: np.ndarray, predictions: np.ndarray) -> list[list[int]]:
     return np.column_stack([pairs, counts]).tolist()
 
 
+def calibration_error(confidence: np.ndarray, hits: np.ndarray, bins: int = 15) -> float:
+    """The expected gap between confidence and accuracy, over bins of equal width."""
+    index = np.clip(np.ceil(confidence * bins).astype(int) - 1, 0, bins - 1)
+    return float(np.abs(np.bincount(index, confidence - hits, bins)).sum() / len(hits))
+
+
 def nearest_neighbours(queries: Tensor, keys: Tensor, count: int, skip_own: bool = False) -> tuple[Tensor, Tensor]:
     """Cosine similarities and indices (Q, count), nearest first. With `skip_own`, query i passes over key i."""
     keys, step = F.normalize(keys.float(), dim=1), max(1, _SIMILARITIES // len(keys))

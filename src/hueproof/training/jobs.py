@@ -17,7 +17,7 @@ from hueproof.files import PathLike
 from hueproof.framing import Framing
 from hueproof.models import Network, cost
 from hueproof.models.foreign import import_extra
-from hueproof.models.store import CHECKPOINT, wrap_network, write_model
+from hueproof.models.store import wrap_network
 from hueproof.progress import log
 from hueproof.settings import Method, Settings, read_settings
 from hueproof.training import setup
@@ -103,11 +103,7 @@ def _carry_out(method: str, data: Data, folder: Path, given: Mapping[str, Any], 
     run.write()
     with _logger(run) as on_epoch:
         run.history = loop.run(on_epoch).history
-    model = wrap_network(scorer.finish(run), framing, run.classes or None)
-    processes.on_main(lambda: write_model(model, folder))
-    run.finished = True
-    run.write()
-    processes.on_main(lambda: (folder / CHECKPOINT).unlink(missing_ok=True))
+    run.finish(wrap_network(scorer.finish(run), framing, run.classes or None))
     return run
 
 

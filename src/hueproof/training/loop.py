@@ -118,7 +118,7 @@ class Loop:
         batch = Batch(self.pictures[mine].to(device), targets, len(chosen), torch.Generator().manual_seed(seeds[1]))
         progress = (position.epoch + (position.step + 0.5) / self.steps[position.epoch]) / settings.epochs
         for group in self.optimizer.param_groups:
-            group["lr"] = (settings.learning_rate or 0) * rate_factor(settings.schedule, progress)
+            group["lr"] = group["scale"] * (settings.learning_rate or 0) * rate_factor(settings.schedule, progress)
         with torch.autocast(device.type, torch.bfloat16, enabled=settings.precision == "bfloat16"):
             loss_sum = self.wrapped(batch) * len(mine)
         # Processes' gradients are averaged, and their shares of the batch may differ by one picture.

@@ -19,6 +19,10 @@ class Objective(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         raise NotImplementedError
 
+    def rate_scale(self, parameter: str) -> float:
+        """The named parameter's learning rate, as a share of the run's."""
+        return 1.0
+
 
 class OnViews(Objective):
     def __init__(self, network: Network | Classifier, views: Views) -> None:

@@ -14,7 +14,7 @@ from hueproof import processes
 from hueproof.errors import InputError
 from hueproof.files import PathLike, prepare_folder, write_json
 from hueproof.models import Classifier, Cost, load
-from hueproof.models.store import FORMAT, new_run_folder, read_description
+from hueproof.models.store import CHECKPOINT, FORMAT, new_run_folder, read_description, write_model
 from hueproof.settings import Settings
 
 RECORD = "training.json"
@@ -26,7 +26,7 @@ class Run:
     """What a training run did. Accuracies are fractions, measured with the last epoch's weights."""
 
     folder: Path
-    method: str  # "supervised", or the contrastive method
+    method: str  # "supervised", "colors", or the contrastive method
     data: str
     settings: Settings
     classes: list[str]
@@ -67,8 +67,14 @@ class Run:
         except (KeyError, TypeError, InputError) as error:
             raise InputError(f"{folder / RECORD} is damaged: {error}") from None
 
-    def check_same(self, method: str, given: Mapping[str, Any]) -> None:
-        stored = {"method": self.method, **dataclasses.asdict(self.settings)}
+    def finish(self, model: Classifier) -> None:
+        processes.on_main(lambda: write_model(model, self.folder))
+        self.finished = True
+        self.write()
+        processes.on_main(lambda: (self.folder / CHECKPOINT).unlink(missing_ok=True))
+
+    def check_same(self, method: str, given: Mapping[str, Any], settings: Mapping[str, Any] | None = None) -> None:
+        stored = {"method": self.method, **(settings or dataclasses.asdict(self.settings))}
         for name, value in {"method": method, **given}.items():
             if value is not None and value != stored[name]:
                 raise InputError(

@@ -1,12 +1,13 @@
 """Optimisers, learning rates and batch sizes over a run."""
 
 import math
+from collections import defaultdict
 from typing import Any
 
 import torch
-from torch import nn
 
 from hueproof.settings import Settings
+from hueproof.training.objectives import Objective
 
 # The peak learning rate and the weight decay.
 _DEFAULTS = {"adamw": (0.002, 0.05), "adam": (0.002, 1e-5), "sgd": (0.1, 5e-4)}
@@ -17,12 +18,15 @@ def default_rates(optimizer: str, pretrained: bool) -> tuple[float, float]:
     return rate / 10 if pretrained else rate, decay
 
 
-def make_optimizer(module: nn.Module, settings: Settings) -> torch.optim.Optimizer:
+def make_optimizer(objective: Objective, settings: Settings) -> torch.optim.Optimizer:
     """Norms and biases are not decayed."""
-    trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
+    kinds = defaultdict(list)
+    for name, parameter in objective.named_parameters():
+        if parameter.requires_grad:
+            kinds[parameter.ndim <= 1, objective.rate_scale(name)].append(parameter)
     groups: list[dict[str, Any]] = [
-        {"params": [parameter for parameter in trained if parameter.ndim > 1], "weight_decay": settings.weight_decay},
-        {"params": [parameter for parameter in trained if parameter.ndim <= 1], "weight_decay": 0.0},
+        {"params": kinds[spared, scale], "weight_decay": 0.0 if spared else settings.weight_decay, "scale": scale}
+        for spared, scale in sorted(kinds)
     ]
     if settings.optimizer == "sgd":
         return torch.optim.SGD(groups, momentum=0.9, nesterov=True, fused=True)

@@ -1,0 +1,1 @@
+"""Telling the colours of objects. `hueproof.colors` is its public face."""

@@ -1,0 +1,58 @@
+"""What is known of objects' colours, as classes of a palette."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hueproof.errors import InputError, some
+from hueproof.recognition.measure import box_colors, with_color_boxes
+from hueproof.recognition.objects import Objects
+from hueproof.recognition.palettes import Palette
+
+
+@dataclass(frozen=True)
+class Truth:
+    """Rows for each object. One with fewer colours than another repeats its first."""
+
+    labels: Tensor  # (N, K)
+    lab: Tensor | None = None  # (N, K, 3), the medians of the colour boxes
+    derived: int = 0  # objects whose colour box nobody drew
+
+
+def _padded(rows: Sequence[Sequence[int]]) -> Tensor:
+    most = max(map(len, rows))
+    return torch.tensor([[*row, *[row[0]] * (most - len(row))] for row in rows])
+
+
+def by_name(objects: Objects, classes: Sequence[str]) -> Truth:
+    if (names := objects.names()) is None:
+        raise InputError("the objects have no colour names; put each colour in a folder of its name, or list the names")
+    numbers = {name.casefold(): number for number, name in enumerate(classes)}
+    if strange := sorted({name for row in names for name in row if name.casefold() not in numbers}):
+        raise InputError(f"these colours are not among those known ({some(classes, 20)}): {some(strange)}")
+    lab = _measured(objects) if all(each.color_boxes for each in objects) else None
+    return Truth(_padded([[numbers[name.casefold()] for name in row] for row in names]), lab)
+
+
+def _measured(objects: Objects) -> Tensor:
+    colours = box_colors(objects)
+    ends = np.cumsum([len(each) for each in colours]).tolist()
+    return torch.cat(colours)[_padded([range(end - len(each), end) for end, each in zip(ends, colours, strict=True)])]
+
+
+def by_color_boxes(objects: Objects, palette: Palette) -> Truth:
+    """Objects without a colour box get a derived one."""
+    objects, derived = with_color_boxes(objects)
+    lab = _measured(objects)
+    return Truth(palette.index(lab.flatten(0, 1)).view(lab.shape[:2]), lab, derived)
+
+
+def derived_note(derived: int) -> list[str]:
+    note = (
+        f"{derived:,} objects have no colour box, so their true colour is that of a derived one: a patch of the "
+        "commonest colour."
+    )
+    return [note] if derived else []

@@ -1,0 +1,96 @@
+"""A reproduced experiment: its tables, charts and claims, as a page and as JSON."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from matplotlib.figure import Figure
+
+from hueproof.files import write_json
+from hueproof.reporting.page import drawing, line_style, new_figure, write_page
+
+Cell = float | None
+
+
+@dataclass
+class Table:
+    """A cell is None where there is no figure, as where the source gives none."""
+
+    title: str
+    columns: Sequence[str]
+    rows: dict[str, Sequence[Cell]]
+    style: str = ".1%"
+
+    def texts(self) -> list[list[str]]:
+        return [[name, *("-" if x is None else format(x, self.style) for x in row)] for name, row in self.rows.items()]
+
+
+@dataclass
+class Chart:
+    title: str
+    across: str
+    up: str
+    lines: dict[str, tuple[Sequence[float], Sequence[float]]]
+
+
+@dataclass
+class Claim:
+    """`lead` is by how much the measurement favours the claim, and `noise` how much of that chance could explain."""
+
+    text: str
+    lead: float
+    noise: float
+    style: str = ".1%"
+
+    @classmethod
+    def of_accuracies(cls, text: str, higher: float, lower: float, pictures: int) -> "Claim":
+        """The noise is a 95% interval for the sample, widened by two points for the luck of a single seed."""
+        variance = (higher * (1 - higher) + lower * (1 - lower)) / pictures
+        return cls(text, higher - lower, math.hypot(1.96 * math.sqrt(abs(variance)), 0.02))
+
+    @property
+    def verdict(self) -> Literal["held", "failed", "cannot be told"]:
+        return "held" if self.lead > self.noise else "failed" if self.lead < -self.noise else "cannot be told"
+
+    def __str__(self) -> str:
+        return f"{self.verdict.capitalize()}: {self.text} ({self.lead:+{self.style}} ± {self.noise:{self.style}})"
+
+
+@dataclass
+class Reproduction:
+    """`protocol` says what was run, and how that differs from the source."""
+
+    protocol: str
+    tables: list[Table]
+    claims: list[Claim]
+    charts: list[Chart] = field(default_factory=list)
+    name: str = ""
+    source: str = ""
+    scale: str = ""
+    seed: int = 0
+    hardware: str = ""
+    report: str = ""
+
+    def to_json(self) -> dict[str, Any]:
+        claims = [dataclasses.asdict(claim) | {"verdict": claim.verdict} for claim in self.claims]
+        return dataclasses.asdict(self) | {"claims": claims}
+
+
+def _figure(chart: Chart) -> Figure:
+    figure = new_figure(4.4, 3 + 0.22 * len(chart.lines))
+    axes = figure.subplots()
+    for index, (name, (across, up)) in enumerate(chart.lines.items()):
+        axes.plot(across, up, label=name, marker="o" if len(across) < 15 else None, markersize=4, **line_style(index))
+    axes.set(xlabel=chart.across, ylabel=chart.up)
+    figure.legend(loc="outside lower center", handlelength=3)
+    return figure
+
+
+def write_reproduction(result: Reproduction, page: Path) -> None:
+    write_json(page.with_suffix(".json"), result.to_json())
+    with drawing():
+        figures = [(chart.title, _figure(chart)) for chart in result.charts]
+        write_page(page, "reproduction.html", title=f"Reproducing {result.name}", result=result, figures=figures)
