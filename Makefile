@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint benchmarks gpu
 
 demo: .venv/.installed
 	$(BIN)/hueproof demo
@@ -16,7 +16,13 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 
 benchmarks: .venv/.installed-dev
+	$(BIN)/python benchmarks/features.py
 	$(BIN)/python benchmarks/speed.py
+
+gpu: .venv/.installed-dev
+	$(BIN)/python -c "import torch; assert torch.accelerator.is_available(), 'PyTorch sees no GPU'"
+	$(BIN)/pytest tests/test_devices.py
+	$(BIN)/python benchmarks/speed.py resnet small memory canonical
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,10 +1,11 @@
-"""Colour recognition where `vcor` has no ready test: rare paints, and two-tone objects.
+"""Colour recognition where `vcor` has no ready test: without a model, with rare paints, and on two-tone objects.
 
-python benchmarks/object_colors.py rare|two-tone [validation] [PAINT,PAINT,PAINT]
+python benchmarks/object_colors.py untrained|rare|two-tone [validation] [PAINT,PAINT,PAINT]
 
 With `validation`, a fifth of the training split stands in for the test split.
 """
 
+import dataclasses
 import sys
 import tempfile
 
@@ -28,6 +29,13 @@ def scored(train, test, **settings):
     with tempfile.TemporaryDirectory() as folder:
         colors.train(Data.of("vcor", {"train": train}), folder, **SMALL | settings)
         return colors.score(folder, Data.of("vcor", {"test": test}))
+
+
+def untrained(_, test, __):
+    merged = tuple({"tan": "beige", "gold": "yellow"}.get(name, name) for name in test.classes)
+    for method in ("commonest", "median", "mean"):
+        score = colors.score(None, dataclasses.replace(test, classes=merged), method=method)
+        print(f"{method}: {score.accuracy:.1%}; unsure of {score.unsure:.1%}, and else {score.accuracy_when_sure:.1%}")
 
 
 def rare(train, test, paints):
@@ -64,4 +72,4 @@ if __name__ == "__main__":
     splits = hueproof.load_data(DATA / "vcor").splits
     parts = splits["train"].hold_out(1158) if "validation" in sys.argv else (splits["train"], splits["test"])
     paints = sys.argv[-1] if "," in sys.argv[-1] else "green,orange,pink"
-    {"rare": rare, "two-tone": two_tone}[sys.argv[1]](*parts, paints.split(","))
+    {"untrained": untrained, "rare": rare, "two-tone": two_tone}[sys.argv[1]](*parts, paints.split(","))

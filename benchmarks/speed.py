@@ -1,11 +1,13 @@
 """Speed beside the yardsticks and peers, each pair in one run. Use a quiet machine.
 
-python benchmarks/speed.py [resnet] [colour] [canonical] [views] [audit] [boundaries]
+python benchmarks/speed.py [resnet] [small] [memory] [colour] [canonical] [views] [audit] [crops] [boundaries]
 """
 
+import multiprocessing
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -13,7 +15,7 @@ import kornia
 import numpy as np
 import torch
 from PIL import Image
-from timing import DATA, Scoreboard, load_baseline, race
+from timing import DATA, Scoreboard, load_baseline, peak_megabytes, race
 from torchvision.transforms import v2
 
 import hueproof
@@ -44,14 +46,44 @@ def inference(model, images):
 
 def resnet(board):
     dense = load_baseline("dense_resnet").DenseResNet18
-    for hues, batch, side, target in ((3, 16, 224, 1.7), (3, 1, 224, None), (5, 4, 131, None), (8, 2, 224, None)):
-        models, images = (
-            (hueproof.create_model("resnet18", 102, f"hue{hues}"), dense(hues)),
-            pictures(batch, side).to(DEVICE),
-        )
-        for work in (training, inference) if batch > 1 else (inference,):
-            times = race(*(work(model, images) for model in models), rounds=2 if work is training else 3)
+    shapes = {
+        (3, 16, 224): {training: 2.5, inference: 3},
+        (3, 1, 224): {inference: 3},
+        (8, 16, 224): {training: 5, inference: 5},
+        (5, 4, 131): {training: None, inference: None},
+    }
+    for (hues, batch, side), targets in shapes.items():
+        models, images = (hueproof.create_model("resnet18", 102, f"hue{hues}"), dense(hues)), pictures(batch, side)
+        for work, target in targets.items():
+            times = race(*(work(model, images.to(DEVICE)) for model in models), rounds=1 if hues == 8 else 3)
+            target = target if DEVICE.type == "cpu" else target and 2
             board.add(f"ResNet-18 hue{hues}, {batch} × {side} px, {work.__name__}", "dense_resnet.py", *times, target)
+
+
+def small(board):
+    for name, batch, side, target in (("cnn7", 256, 28, 1.5), ("resnet44", 32, 32, 1.5), ("resnet50", 3, 97, None)):
+        ours, dense = (hueproof.create_model(name, 30, "hue3") for _ in range(2))
+        for layer in dense.modules():
+            if isinstance(layer, hueproof.nn.GroupConv2d):
+                layer.method = "dense"
+        for work in (training, inference):
+            times = race(*(work(model, pictures(batch, side).to(DEVICE)) for model in (ours, dense)))
+            title = f"{name} hue3, {batch} × {side} px, {work.__name__}"
+            board.add(title, "our dense form", *times, target if DEVICE.type == "cpu" else None)
+
+
+def added_by_two_steps(is_ours):
+    """Megabytes. It runs in a process of its own."""
+    model = hueproof.create_model("resnet18", 102, "hue3") if is_ours else load_baseline("dense_resnet").DenseResNet18()
+    step, before = training(model, torch.rand(16, 3, 224, 224, device=DEVICE)), peak_megabytes()
+    step(), step()
+    return peak_megabytes() - before if DEVICE.type == "cpu" else torch.accelerator.max_memory_allocated() / 2**20
+
+
+def memory(board):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        peaks = list(pool.map(added_by_two_steps, (True, False)))
+    board.add("ResNet-18 hue3, 16 × 224 px, peak training memory", "dense_resnet.py", *peaks, 1, "MB")
 
 
 def pictures(count, side):
@@ -69,16 +101,17 @@ def colour(board):
         return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL)
 
     pairs = {
-        ("shift_hue, float", "torchvision"): (
+        ("shift_hue, float", "torchvision", 10): (
             lambda: color.shift_hue(images, 36),
             lambda: v2.functional.adjust_hue(images, 0.1),
         ),
-        ("shift_hue, uint8", "OpenCV"): (lambda: color.shift_hue(as_bytes, 36), opencv),
-        ("rgb_to_hsv", "kornia"): (lambda: color.rgb_to_hsv(images), lambda: kornia.color.rgb_to_hsv(images)),
-        ("rgb_to_lab", "kornia"): (lambda: color.rgb_to_lab(images), lambda: kornia.color.rgb_to_lab(images)),
+        ("shift_hue, uint8", "OpenCV", 1): (lambda: color.shift_hue(as_bytes, 36), opencv),
+        ("shift_hue, float", "a plain copy", None): (lambda: color.shift_hue(images, 36), images.clone),
+        ("rgb_to_hsv", "kornia", 3): (lambda: color.rgb_to_hsv(images), lambda: kornia.color.rgb_to_hsv(images)),
+        ("rgb_to_lab", "kornia", 3): (lambda: color.rgb_to_lab(images), lambda: kornia.color.rgb_to_lab(images)),
     }
-    for (work, peer), runners in pairs.items():
-        board.add(f"{work}, 32 × 224 px", peer, *race(*runners))
+    for (work, peer, target), runners in pairs.items():
+        board.add(f"{work}, 32 × 224 px", peer, *race(*runners), target)
 
 
 def canonical(board):
@@ -150,6 +183,15 @@ def audit(board):
     board.add("hueproof --help", "half a second", *race(lambda: subprocess.run(command, capture_output=True)), 0.5, 1)
 
 
+def crops(board):
+    with tempfile.TemporaryDirectory() as folder:
+        hueproof.colors.train(DATA / "vehicle_scenes", folder, limit=2, epochs=1)
+        cars = hueproof.load_data(DATA / "vcor").splits["test"].sample(500)
+        for name, model in (("no model", None), ("the default model", folder)):
+            (seconds,) = race(lambda model=model: hueproof.colors.predict(cars, model), rounds=2)
+            board.add(f"Colours of 500 JPEG crops, {name}", "200 a second", seconds, 2.5, 1)
+
+
 def boundaries(board):
     image = hueproof.read_image(min((DATA / "BSDS500/data/images/val").glob("*.jpg")))
     yardstick, pixels = load_baseline("filtered_pb_lite").cue_strength, to_bytes(image)
@@ -160,7 +202,9 @@ def boundaries(board):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (resnet, colour, canonical, views, audit, boundaries)}
+    parts = {
+        part.__name__: part for part in (resnet, small, memory, colour, canonical, views, audit, crops, boundaries)
+    }
     scoreboard = Scoreboard("Speed")
     for name in sys.argv[1:] or parts:
         parts[name](scoreboard)

@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import platform
+import re
 import statistics
 import sys
 import time
@@ -25,6 +26,11 @@ def load_baseline(name):
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+def peak_megabytes():
+    """Of this process. Unlike `ru_maxrss`, Linux's own figure does not carry over from the parent."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def race(*runners, rounds=3, seconds=0.2):
@@ -62,6 +68,7 @@ class Scoreboard:
         self.table.add_row(
             work, beside, *(f"{x * scale:,.1f} {unit}" for x in (ours, theirs)), f"{ratio:.2f}×", verdict
         )
+        print(f"{work}: {ratio:.2f}×", file=sys.stderr, flush=True)
         if target is not None and ratio < target:
             self.missed.append(work)
 

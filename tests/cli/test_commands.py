@@ -92,6 +92,19 @@ def test_fail_under_is_a_gate_and_json_stays_clean(run, by_colour, tmp_path):
         ("harden RUN DATA --out RUN", "never written over"),
         ("export RUN --out model.bin", ".onnx"),
         ("compare empty", "not a run"),
+        ("colors train one --out x", "only one colour"),
+        ("colors train DATA/flat --out x", "no colour names"),
+        ("colors train DATA --out x --palette basic", "flat, upright"),
+        ("colors train DATA --out x --weighting a --activation softmax", "sigmoid"),
+        ("colors predict empty", "holds no pictures"),
+        ("colors predict DATA --palette lab8", "lab810"),
+        ("colors predict DATA --model RUN", "colors.json"),
+        ("colors predict DATA --boxes missing.json", "missing.json does not exist"),
+        ("colors predict DATA --out RUN", "is a run"),
+        ("colors score nothing DATA", "nothing is not a folder"),
+        ("reproduce", "--list"),
+        ("reproduce long-tial", "Did you mean 'long-tail'"),
+        ("reproduce camelyon17 --data empty", "camelyon17_v1.0"),
         ("boundaries detect DATA/flat --out DATA/flat", "would replace"),
         ("boundaries detect DATA --out x --space rgb", "pb-lite"),
         ("boundaries score empty empty", "holds no"),
@@ -104,6 +117,20 @@ def test_bad_input_ends_with_one_message(run, arguments, cause, by_shape, shape_
     words = [word.replace("DATA", str(by_shape)).replace("RUN", str(shape_run.folder)) for word in arguments.split()]
     status, out, err = run(*words)
     assert (status, out) == (2, "") and cause in err.splitlines()[-1] and not (tmp_path / "x").exists()
+
+
+def test_colours_from_training_to_files(run, by_colour, tmp_path):
+    options = "--model", "cnn4", "--size", 16, "--epochs", 12, "--batch-size", 16
+    assert document(run("colors", "train", by_colour, "--out", "run", *options, "--json"))["method"] == "colors"
+    assert run("colors", "train", by_colour, "--out", "run", "--resume", "--head", "equivariant")[0] == 2
+    assert document(run("colors", "score", "run", by_colour, "--out", "score", "--json"))["accuracy"] == 1
+    for model in ([], ["--model", "run"]):
+        found = document(run("colors", "predict", by_colour / "red", *model, "--out", "found", "--json"))
+        assert [each["colors"][0]["name"] for each in found] == ["red"] * 16
+        assert found == json.loads((tmp_path / "found" / "colors.json").read_text())
+        assert "#" in run("colors", "predict", by_colour / "red", *model)[1]
+    assert len(list((tmp_path / "found" / "annotated").iterdir())) == 16
+    assert document(run("predict", "run", by_colour / "blue", "--json"))[0]["label"] == "blue"
 
 
 def test_models_lists_costs(run):

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hueproof import InputError, nn
+from hueproof.nn import tiled
 
 
 def by_the_equation(layer, features):
@@ -77,6 +78,33 @@ def test_large_features_go_in_several_chunks_by_default(stride, method):
     layer, features = nn.GroupConv2d("hue3", 27, 10, 3, stride, 1), torch.randn(5, 27, 3, 61, 58)
     assert layer.method_for(features) == method
     assert_equals_the_equation(layer, features)
+
+
+@pytest.mark.parametrize("shares_blocks", [False, True])
+@pytest.mark.parametrize(("kernel", "stride", "dilation"), [(3, 1, 1), (3, 2, 1), (1, 2, 1), (5, 1, 2)])
+def test_threads_agree_however_the_work_is_divided(monkeypatch, shares_blocks, kernel, stride, dilation):
+    limits = {"_SMALL_FILTERS": 0 if shares_blocks else 1 << 30, "_SHARED_BLOCK": 1, "_SHARED_TILES": 50, "_STRIP": 999}
+    for name, value in limits.items():
+        monkeypatch.setattr(tiled, name, value)
+    layer = nn.GroupConv2d("hue4", 19, 70, kernel, stride, kernel // 2, dilation)
+    threads = torch.get_num_threads()
+    try:
+        torch.set_num_threads(2)
+        assert_equals_the_equation(layer, torch.randn(3, 19, 4, 31, 22))
+    finally:
+        torch.set_num_threads(threads)
+
+
+@given(st.sampled_from([5, 7, (9, 3)]), pairs, st.integers(0, 4), st.booleans())
+def test_a_lift_with_a_large_kernel_equals_conv2d(kernel, stride, padding, bias):
+    lift, images = nn.LiftConv2d("hue3", 3, 21, kernel, stride, padding, bias=bias), torch.rand(2, 3, 15, 12)
+    inputs = [images.requires_grad_(), *lift.parameters()]
+    views = (images.roll(-turn, 1) for turn in range(3))
+    expected = torch.stack([torch.nn.functional.conv2d(x, lift.weight, lift.bias, stride, padding) for x in views], 2)
+    assert lift.can_fuse(images)
+    assert_near(found := lift(images), expected)
+    for pair in zip(*(torch.autograd.grad(y.square().sum(), inputs) for y in (found, expected)), strict=True):
+        assert_near(*pair)
 
 
 def test_the_method_follows_dtype_and_size():

@@ -66,6 +66,7 @@ def register_action(action: ColorAction) -> ColorAction:
 
 
 def get_action(name: str | ColorAction) -> ColorAction:
+    """The registered action of this name."""
     if isinstance(name, ColorAction):
         return name
     if name not in ACTIONS:

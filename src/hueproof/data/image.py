@@ -50,7 +50,7 @@ def _to_eight_bits(image: Image.Image, name: str) -> Image.Image:
 
 def _orientation(image: Image.Image) -> int:
     tag = image.getexif().get(0x0112)
-    return tag if tag in range(1, 9) else 1
+    return tag if isinstance(tag, int) and 1 <= tag <= 8 else 1
 
 
 def to_srgb(image: Image.Image, name: str = "the picture") -> Image.Image:

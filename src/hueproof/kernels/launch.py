@@ -68,7 +68,7 @@ def flat(tensor: Tensor) -> np.ndarray:
     return tensor.detach().view(-1).numpy()
 
 
-# For functions that loops call. They allocate nothing, so arrays are passed to them without counting references.
+# For functions that a `Kernel` calls, and nothing else may: like it, they count no references to arrays.
 subroutine = register_jitable(error_model="numpy", _nrt=False)
 
 

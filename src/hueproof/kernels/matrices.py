@@ -16,6 +16,8 @@ from numba.extending import intrinsic
 from hueproof.kernels.lanes import FLAGS, FLOATS, WIDTH, address, broadcast, call, constant, emit_loads, emit_stores
 from hueproof.kernels.launch import subroutine
 
+Index = Any  # a whole number. Numba compiles anew for each literal in a tuple, so constants are given as `np.intp`
+
 ROWS = 6
 PANEL = WIDTH * (4 if WIDTH == 16 else 2)  # columns whose sums, in so many rows, fill the registers
 
@@ -27,9 +29,9 @@ class Matrix(NamedTuple):
     """A matrix in a flat float32 array. Only the left operand of a product may have `across` other than 1."""
 
     values: np.ndarray
-    at: int
-    down: int
-    across: int
+    at: Index
+    down: Index
+    across: Index
 
 
 @subroutine
@@ -86,10 +88,10 @@ def _block_product(vectors: int, reads_past: bool = True) -> Any:
                     factor = broadcast(builder, builder.load(left.place(row, loop.index, spread_out=True)))
                     _add_products(builder, slots, factor, loaded)
             with builder.if_then(adds):
-                for slots, places, count in zip(sums, targets, counts, strict=True):
-                    _add_products(builder, slots, constant(FLOATS, 1.0), emit_loads(builder, places, count))
-            for slots, places, count in zip(sums, targets, counts, strict=True):
-                emit_stores(builder, places, [builder.load(slot) for slot in slots], count)
+                for column, places, count in zip(sums, targets, counts, strict=True):
+                    _add_products(builder, column, constant(FLOATS, 1.0), emit_loads(builder, places, count))
+            for column, places, count in zip(sums, targets, counts, strict=True):
+                emit_stores(builder, places, [builder.load(slot) for slot in column], count)
 
         return types.void(a, b, c, *[types.intp] * 3, types.boolean, types.intp), generate
 

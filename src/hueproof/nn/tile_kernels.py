@@ -73,7 +73,7 @@ class Work(NamedTuple):
 
     steps: int
     first: int  # tile
-    count: int
+    tiles: int
     block: int  # the most tiles in the workspace
     phase: int
     phases: int
@@ -82,7 +82,7 @@ class Work(NamedTuple):
     strip: int
 
 
-_FIELDS, _ALL_FIELDS = len(Side._fields), 2 * len(Side._fields) + len(Work._fields)
+_FIELDS = 2 * len(Side._fields) + len(Work._fields)
 
 
 @subroutine
@@ -237,12 +237,12 @@ def convolve_tiles(
     lowest: float,
 ) -> None:
     """From `source` to `target`, if that is not empty. Backwards, `inputs` also gives the filters' gradient."""
-    numbers = to_fixed_tuple(geometry, _ALL_FIELDS)
+    numbers = to_fixed_tuple(geometry, _FIELDS)
     a, b, work = Side(*numbers[:23]), Side(*numbers[23:46]), Work(*numbers[46:])
     alone, matrices = work.steps & EVERY_STEP != 0, a.matrices
     strip, home = job * work.space + work.strip, job * work.space if alone else 0
     part, parts = (0, 1) if alone else (job, jobs)
-    tiles = _span(b, work, work.first, work.count, job, jobs) if alone else range(work.first, work.first + work.count)
+    tiles = _span(b, work, work.first, work.tiles, job, jobs) if alone else range(work.first, work.first + work.tiles)
     blocks = (len(tiles) + work.block - 1) // work.block
     for block in range(blocks):
         first = tiles.start + block * work.block

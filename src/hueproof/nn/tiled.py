@@ -144,9 +144,9 @@ def _side(mix: np.ndarray, size: Pair, channels: int, grid: Pair, transform: int
     segment = min(grid[1], max(1, _STRIP // (frequencies * height * across * channels)))
     strip_row = _odd_lines(((segment - 1) * across + wide) * channels + WIDTH)
     reach = (math.ceil(tall / down) - 1) * grid[1] + math.ceil(wide / across) - 1
-    geometry = *size, channels, *grid, *(number for pair in window for number in pair), transform
+    geometry: tuple[int, ...] = *size, channels, *grid, *(number for pair in window for number in pair), transform
     layout = matrices, length, slot, _odd_lines(matrices * slot), segment, strip_row, reach
-    return Side(order, frequencies, *geometry, *layout)
+    return Side._make((order, frequencies, *geometry, *layout))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -11,7 +11,8 @@ from hueproof.training import Run
 
 _SHARED = {"model": "cnn7", "optimizer": "adam", "augment": "none"}
 _PAPER = {"epochs": 1000, "batch_size": 256, "learning_rate": 0.001}
-_PLAIN, _EQUIVARIANT = {"width": 20}, {"symmetry": "hue3", "width": 17, "head": "flatten"}
+_PLAIN: dict[str, Any] = {"width": 20}
+_EQUIVARIANT: dict[str, Any] = {"symmetry": "hue3", "width": 17, "head": "flatten"}
 _PROTOCOL = (
     "The seven-layer network with Adam and one cycle, scored with its last weights. The study picks the best "
     "epoch on test data."

@@ -16,13 +16,21 @@ from hueproof.reporting.reproduction import Claim, Reproduction, Table
 from hueproof.training import Run, nearest_neighbours
 
 _METHODS = {"MoCo": "moco", "SimCLR": "simclr", "SimSiam": "simsiam"}
-_QUICK: dict[str, Any] = {"model": "resnet10", "width": 32, "batch_size": 128, "schedule": "cosine", "epochs": 4}
-_PAPER = {"model": "resnet18", "stem": "small", "batch_size": 512, "schedule": "cosine", "epochs": 800}
-_SGD = {"optimizer": "sgd", "learning_rate": 0.06}
-_QUICK_RATES: dict[str, Any] = {
-    "moco": {"learning_rate": 0.004},
-    "simclr": {"learning_rate": 0.004},
-    "simsiam": _SGD | {"learning_rate": 0.3},
+_QUICK: dict[str, Any] = {
+    "model": "cnn4",
+    "width": 16,
+    "size": 24,
+    "batch_size": 128,
+    "learning_rate": 0.004,
+    "epochs": 6,
+}
+_PAPER = {
+    "model": "resnet18",
+    "stem": "small",
+    "batch_size": 512,
+    "optimizer": "sgd",
+    "learning_rate": 0.06,
+    "epochs": 800,
 }
 _SHAPES = {
     "airplane": "airplane",
@@ -40,20 +48,20 @@ def _cifar(bench: Workbench) -> Data:
 
 
 def _pretrained(bench: Workbench, method: str, **changes: Any) -> Run:
-    settings = bench.pick(_QUICK | _QUICK_RATES[method], _PAPER | _SGD) | changes
-    return bench.run(hueproof.pretrain, _cifar(bench), method=method, validation_fraction=0, **settings)
+    settings = bench.pick(_QUICK, _PAPER) | {"schedule": "cosine", "score_every": 10} | changes
+    return bench.run(hueproof.pretrain, _cifar(bench), method=method, **settings)
 
 
 def _runs(bench: Workbench) -> dict[str, Run]:
     runs = {name: _pretrained(bench, method) for name, method in _METHODS.items()}
-    supervised = bench.pick(_QUICK | {"learning_rate": 0.004}, _PAPER | _SGD | {"epochs": 200})
-    return runs | {"supervised": bench.train(_cifar(bench), augment="crop+flip", **supervised)}
+    supervised = bench.pick(_QUICK, _PAPER | {"epochs": 200})
+    return runs | {"supervised": bench.train(_cifar(bench), augment="crop+flip", schedule="cosine", **supervised)}
 
 
 def _protocol(bench: Workbench) -> str:
     return (
         bench.pick(
-            "A ResNet-10 of half width for 4 epochs; the study trains ResNet-18 for 800.",
+            "A four-layer network at 24 px for 6 epochs; the study trains ResNet-18 for 800.",
             "ResNet-18 with the small stem, for 800 epochs, or 200 with labels.",
         )
         + " The probe is a logistic regression, and the study's has a hidden layer."

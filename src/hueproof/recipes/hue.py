@@ -7,7 +7,7 @@ from hueproof.recipes.sweeps import Comparison, flowers, photos, protocol, train
 from hueproof.recipes.workbench import Workbench
 from hueproof.reporting.reproduction import Chart, Claim, Reproduction, Table
 
-_JITTER = {"hue_jitter": 180}
+_JITTER: dict[str, Any] = {"hue_jitter": 180}
 _NETWORKS: dict[str, dict[str, Any]] = {
     "plain": {},
     "RGB": {"symmetry": "rgb-hue3"},
@@ -38,7 +38,9 @@ def hue_sweep(bench: Workbench) -> Reproduction:
 
 
 def rotations(bench: Workbench) -> Reproduction:
-    networks = {"1 rotation": {}} | {f"{n} rotations": {"symmetry": f"rgb-hue{n}", "full_width": True} for n in (5, 10)}
+    networks: dict[str, Any] = {"1 rotation": {}} | {
+        f"{n} rotations": {"symmetry": f"rgb-hue{n}", "full_width": True} for n in (5, 10)
+    }
     found = Comparison(bench, networks, "hue", steps=21)
     return found.result(
         found.claim("Five rotations beat one over the sweep", "5 rotations", "1 rotation"),

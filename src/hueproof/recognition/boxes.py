@@ -30,11 +30,11 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True)
 class Entry:
-    """An object as a file lists it. Boxes are (left, top, right, bottom), and not yet checked."""
+    """An object as a file lists it. Boxes are (left, top, right, bottom), unchecked; None is the whole picture."""
 
     where: str
     picture: str
-    box: Sequence[float]
+    box: Sequence[float] | None
     names: tuple[str, ...] = ()
     color_boxes: tuple[Sequence[float], ...] = ()
     in_fractions: bool = False
@@ -82,27 +82,21 @@ def fit_box(corners: Sequence[float], size: tuple[int, int], in_fractions: bool 
     return Box(left, top, max(left + 1, round(inside[2])), max(top + 1, round(inside[3])))
 
 
-def read_csv_boxes(path: Path) -> Iterator[Entry] | None:
-    """None for a table that has no columns for boxes."""
+def read_csv_boxes(path: Path, needs_boxes: bool) -> Iterator[Entry]:
     shared = {"path": PATH_COLUMNS, "name": ("color", "colour", *LABEL_COLUMNS), "split": ("split", "subset", "set")}
     places = _CORNERS | _EXTENTS
     inner = {f"color {key}": [x + name for x in ("color", "colour") for name in names] for key, names in places.items()}
     rows = read_table(path, shared | places | inner, ["path"], headerless=True)
     keys = next((keys for keys in (_CORNERS, _EXTENTS) if set(keys) <= set(rows[0][1])), None)
-    if keys is None:
-        # Width and height alone may be the picture's.
-        if set(rows[0][1]) & (set(places) - {"width", "height"}):
-            raise InputError(f"{path} needs the columns xmin, ymin, xmax and ymax, or x, y, width and height")
-        return None
-    read = _numbers if keys is _CORNERS else _from_extent
-
-    def entry(where: str, row: dict[str, str]) -> Entry:
-        cells = [row.get(f"color {key}", "") for key in keys]
-        marked = any(cell for key, cell in row.items() if key in inner)
-        box, color_boxes = read(where, [row[key] for key in keys]), (read(where, cells),) if marked else ()
-        return Entry(where, row["path"], box, color_names(row.get("name", "")), color_boxes, split=row.get("split", ""))
-
-    return (entry(f"{path}, line {line}", row) for line, row in rows)
+    # Width and height alone may be the picture's.
+    if keys is None and (needs_boxes or set(rows[0][1]) & (set(places) - {"width", "height"})):
+        raise InputError(f"{path} needs the columns xmin, ymin, xmax and ymax, or x, y, width and height")
+    read = _from_extent if keys is _EXTENTS else _numbers
+    for line, row in rows:
+        where, marked = f"{path}, line {line}", any(cell for key, cell in row.items() if key in inner)
+        box = None if keys is None else read(where, [row[key] for key in keys])
+        color_boxes = (read(where, [row.get(f"color {key}", "") for key in keys or _CORNERS]),) if marked else ()
+        yield Entry(where, row["path"], box, color_names(row.get("name", "")), color_boxes, split=row.get("split", ""))
 
 
 def read_coco(path: Path, left_out: LeftOut) -> Iterator[Entry]:
@@ -116,7 +110,7 @@ def read_coco(path: Path, left_out: LeftOut) -> Iterator[Entry]:
     try:
         images = {image["id"]: image for image in document["images"]}
         categories = {category["id"]: category["name"] for category in document.get("categories", ())}
-        attributes = [
+        attributes: list[Any] = [
             x.get("attributes") if isinstance(x.get("attributes"), dict) else {} for x in document["annotations"]
         ]
         painted = [each.get("color", each.get("colour")) for each in attributes]

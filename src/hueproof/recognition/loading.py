@@ -30,7 +30,7 @@ def _checked(entry: Entry, size: tuple[int, int]) -> Object:
             "{} is listed as {} by {} px, but is {} by {}".format(entry.picture, *entry.stated_size or (), *size)
         )
     boxes = []
-    for corners in (entry.box, *entry.color_boxes):
+    for corners in (entry.box or (0, 0, *size), *entry.color_boxes):
         try:
             boxes.append(fit_box(corners, size, entry.in_fractions))
         except ValueError as error:
@@ -38,7 +38,7 @@ def _checked(entry: Entry, size: tuple[int, int]) -> Object:
     box, *inner = boxes
     if any(min(x.left - box.left, x.top - box.top, box.right - x.right, box.bottom - x.bottom) < -2 for x in inner):
         raise ValueError("the colour box is not inside its object's box; both count from the picture's corner")
-    return Object(box, entry.names, tuple(inner), entry.where)
+    return Object(box if entry.box else None, entry.names, tuple(inner), entry.where)
 
 
 def _gather(name: str, entries: Iterable[Entry], locate: _Locate, split: str, left_out: LeftOut) -> dict[str, Objects]:
@@ -127,11 +127,8 @@ def _yolo_entries(labels: Path, pictures: Sequence[Path], root: Path, left_out: 
     leave_out(left_out, "label files without a picture", unused)
 
 
-def _read_boxes(
-    listing: Path, given: Sequence[Path] | None, split: str, left_out: LeftOut
-) -> dict[str, Objects] | None:
-    """The objects that a file, or a folder of YOLO labels, lists. None for a table without boxes."""
-    entries: Iterable[Entry] | None
+def _read_boxes(listing: Path, given: Sequence[Path] | None, split: str, left_out: LeftOut) -> dict[str, Objects]:
+    """The objects that a file, or a folder of YOLO labels, lists."""
     locate = _near(listing) if given is None else _among(given)
     if listing.is_dir() or listing.suffix.lower() == ".txt":
         assert given is not None
@@ -143,10 +140,10 @@ def _read_boxes(
             if listing.is_dir()
             else read_yolo(listing, str(given[0]), None)
         )
+    elif listing.suffix.lower() == ".json":
+        entries = read_coco(listing, left_out)
     else:
-        entries = read_coco(listing, left_out) if listing.suffix.lower() == ".json" else read_csv_boxes(listing)
-    if entries is None:
-        return None
+        entries = read_csv_boxes(listing, needs_boxes=given is not None)
     splits = _gather(str(listing), entries, locate, split, left_out)
     used = {part.pictures.name(n) for part in splits.values() for n in range(len(part.pictures))}
     leave_out(left_out, "pictures without boxes", (path for path in given or () if str(path) not in used))
@@ -170,9 +167,14 @@ def _listings(folder: Path) -> list[tuple[str, Path, Path | None]]:
         for x in files
         if x.stem.lower() in SPLIT_NAMES or re.search("annotation|instances|boxes|coco", x.name.lower())
     ]
-    found = [(split_in_name(x) or WHOLE, x, None) for x in named]
+    found: list[tuple[str, Path, Path | None]] = [(split_in_name(x) or WHOLE, x, None) for x in named]
     nested = (x for x in entries if x.is_dir() and x.name.lower() in SPLIT_NAMES)
     return found or [(SPLIT_NAMES[x.name.lower()], *listing[1:]) for x in nested for listing in _listings(x)]
+
+
+def _paths(places: Iterable[PathLike]) -> list[Path]:
+    pictures = find_pictures(places, {})
+    return [Path(pictures.name(position)) for position in range(len(pictures))]
 
 
 def _boxes_at(path: Path, left_out: LeftOut) -> dict[str, Objects]:
@@ -181,9 +183,7 @@ def _boxes_at(path: Path, left_out: LeftOut) -> dict[str, Objects]:
     )
     splits: dict[str, Objects] = {}
     for split, listing, images in listings:
-        found = (
-            _read_boxes(listing, None if images is None else list(walk(images, {})) or [images], split, left_out) or {}
-        )
+        found = _read_boxes(listing, None if images is None else _paths([images]), split, left_out)
         if twice := set(found) & set(splits):
             raise InputError(f"{path} has two lists of boxes for the split {min(twice)}; give {listing} or the other")
         splits |= found
@@ -205,12 +205,7 @@ def load_objects(data: DataLike, boxes: PathLike | None = None, *, labelled: boo
             raise InputError("boxes need pictures that are files")
         if not (listing := Path(boxes).expanduser()).exists():
             raise InputError(f"{listing} does not exist")
-        pictures = find_pictures(paths, {})
-        if not (
-            splits := _read_boxes(listing, [Path(pictures.name(n)) for n in range(len(pictures))], WHOLE, left_out)
-        ):
-            raise InputError(f"{listing} needs the columns xmin, ymin, xmax and ymax, or x, y, width and height")
-        return Splits(str(listing), splits, left_out)
+        return Splits(str(listing), _read_boxes(listing, _paths(paths), WHOLE, left_out), left_out)
     data = data[0] if isinstance(data, list) and len(data) == 1 and isinstance(data[0], str | os.PathLike) else data
     if isinstance(data, str | os.PathLike) and (path := Path(data).expanduser()).exists():
         if splits := _boxes_at(path, left_out):

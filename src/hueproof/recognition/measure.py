@@ -49,7 +49,7 @@ class Samples:
 
     lab: Tensor
     areas: Tensor
-    weights: Tensor  # the same, with a preference for colourful pixels: windows, tyres and roads have none
+    weights: Tensor  # the same, with a preference for lit and colourful pixels, unlike windows, tyres and roads
 
     @classmethod
     def of(cls, images: Tensor) -> "Samples":
@@ -61,8 +61,8 @@ class Samples:
         background = _likeness(lab, lab[:, corners]).mean(2)
         lightness, chroma = lab[..., 0], lab[..., 1:].norm(dim=2)
         colourful = ((chroma - 5) / 20).clamp(0, 1)
-        areas = middle * (1.02 - background) * (1 + torch.maximum(colourful, (lightness / 60).clamp_max(1)))
-        return cls(lab, areas, areas * (1 + 4 * colourful))
+        areas, lit = middle * (1.02 - background), torch.maximum(colourful, (lightness / 60).clamp_max(1))
+        return cls(lab, areas, areas * (1 + lit) * (1 + 4 * colourful))
 
     def commonest(self, weights: Tensor) -> Tensor:
         """The colour (B, 3) that the most weight lies near."""
@@ -87,11 +87,13 @@ class Samples:
         both_vivid = torch.minimum(chroma, self.lab[..., 1:].norm(dim=2)) > 8
         other = (_likeness(first[:, None], self.lab)[:, 0] < 0.02) & ~(same_hue & both_vivid)
         second = self.commonest(self.weights * other)
-        both = torch.stack([first, second], 1)
-        covered = (_likeness(both, self.lab, 2 * _SPREAD) * self.areas[:, None] * torch.stack([~other, other], 1)).sum(
-            2
+        # Windows and tyres are scattered over many shades, so the second colour must be an even one.
+        covered = (
+            _likeness(second[:, None], self.lab)[:, 0] * other,
+            _likeness(first[:, None], self.lab, 3 * _SPREAD)[:, 0] * ~other,
         )
-        return both, covered[:, 1] > _SECOND_SHARE * covered[:, 0]
+        share, most = ((part * self.areas).sum(1) for part in covered)
+        return torch.stack([first, second], 1), share > _SECOND_SHARE * most
 
 
 def average_color(image: Image.Image, average: Average = "median") -> Tensor:

@@ -28,6 +28,8 @@ _DOUBT = 4.0  # a name this much further away in CIEDE2000 is e times less likel
 
 @dataclass
 class Color:
+    """A name from the palette, and the shade in which the object shows it."""
+
     name: str
     hex: str
     lab: tuple[float, float, float]
@@ -77,7 +79,7 @@ def read_untrained(objects: Objects, palette: Palette, method: Method) -> Iterat
 
 def _reading(model: ColorModel, logits: Tensor, images: Tensor) -> Reading:
     palette, probabilities = model.palette, model.probabilities(logits)
-    left, samples, found = logits.clone(), Samples.of(images), []
+    left, samples, found = logits.clone(), Samples.of(images), list[tuple[Tensor, ...]]()
     for _ in range(min(_MOST_COLOURS, len(palette.names)) if model.sigmoid else 1):
         best = left.argmax(1, keepdim=True)
         confidence = probabilities.gather(1, best) * left.gather(1, best).isfinite()

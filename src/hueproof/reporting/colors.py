@@ -94,7 +94,7 @@ def write_annotated(
     results: Sequence[ObjectColors], parts: Sequence[Pictures], counts: Sequence[int], folder: Path
 ) -> None:
     """`counts` says how many of the results belong to each picture. Pictures that share a name are numbered."""
-    rest, taken, jobs = iter(results), set[str](), []
+    rest, taken, jobs = iter(results), set[str](), list[tuple[list[ObjectColors], Path]]()
     for objects in (list(itertools.islice(rest, count)) for count in counts):
         stem = Path(objects[0].picture).stem if Path(objects[0].picture).is_file() else f"picture {len(jobs)}"
         name = stem if stem.casefold() not in taken else f"{stem} ({len(jobs)})"

@@ -91,10 +91,12 @@ class SimSiam(OnViews):
 
     def __init__(self, network: Network, views: Views) -> None:
         super().__init__(network, views)
-        self.projector = nn.Sequential(
-            _normed_linear(network.num_features, 1024), nn.ReLU(), _normed_linear(1024, 1024)
-        )
-        self.predictor = projection_head(1024, 256, 1024)
+        self.projector = nn.Sequential(_normed_linear(network.num_features, 512), nn.ReLU(), _normed_linear(512, 512))
+        self.predictor = projection_head(512, 256, 512)
+
+    def rate_scale(self, parameter: str) -> float:
+        """A predictor that keeps up with the projections speeds learning (Tian, Chen and Ganguli, 2021)."""
+        return 10.0 if parameter.startswith("predictor.") else 1.0
 
     def forward(self, batch: Batch) -> Tensor:
         projected = self.projector(self.network.embed(torch.cat([self.views(batch), self.views(batch)])))

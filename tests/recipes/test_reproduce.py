@@ -1,0 +1,75 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import hueproof
+from hueproof.recipes.catalogue import RECIPES
+from hueproof.recipes.reproduce import reproduce_each
+from hueproof.reporting.reproduction import Claim
+
+
+@pytest.fixture(scope="module")
+def camelyon(tmp_path_factory):
+    """Eight patches from each of five hospitals, laid out as WILDS has them."""
+    root, lines = (
+        tmp_path_factory.mktemp("data") / "camelyon17_v1.0",
+        [",patient,node,x_coord,y_coord,tumor,slide,center,split"],
+    )
+    for number in range(40):
+        hospital, slide = number // 8, f"patient_{number // 8 * 20:03}_node_4"
+        (root / "patches" / slide).mkdir(parents=True, exist_ok=True)
+        patch = Image.new("RGB", (96, 96), (200 - 90 * (number % 2), 40 * hospital, 180))
+        patch.save(root / "patches" / slide / f"patch_{slide}_x_{32 * number}_y_96.png")
+        lines.append(
+            f"{number},{hospital * 20:03},4,{32 * number},96,{number % 2},{hospital},{hospital},{int(number % 8 == 7)}"
+        )
+    (root / "metadata.csv").write_text("\n".join(lines))
+    return root
+
+
+def test_camelyon_is_split_by_hospital(camelyon):
+    data = hueproof.load_data(camelyon)
+    pixels = {
+        name: np.stack(list(part.map(lambda _, image: image.getpixel((0, 0))))) for name, part in data.splits.items()
+    }
+    assert {name: set(x[:, 1] // 40) for name, x in pixels.items()} == {
+        "train": {0, 3, 4},
+        "validation": {1},
+        "test": {2},
+    }
+    assert [len(x) for x in pixels.values()] == [21, 8, 8] and "(3)" in data.notes()[0]
+    assert np.array_equal(data.splits["test"].labels, pixels["test"][:, 0] < 150)
+
+
+def check(result):
+    document = json.loads(Path(result.report).with_suffix(".json").read_text())
+    assert document["claims"] and all(
+        len(row) == len(x["columns"]) for x in document["tables"] for row in x["rows"].values()
+    )
+    assert result.tables[0].title.replace("'", "&#39;") in Path(result.report).read_text()
+
+
+def test_a_recipe_finds_its_runs_again(camelyon, tmp_path):
+    check(first := hueproof.reproduce("camelyon17", "smoke", tmp_path, data=camelyon.parent))
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("model.safetensors")}
+    assert hueproof.reproduce("camelyon17", "smoke", tmp_path, data=camelyon.parent) == first
+    assert len(written) == 6 and written == {
+        path: path.stat().st_mtime_ns for path in tmp_path.rglob("model.safetensors")
+    }
+
+
+@pytest.mark.parametrize("module", sorted({entry.module for entry in RECIPES.values()}))
+def test_every_recipe_runs_for_a_step(module, real_data, tmp_path):
+    names = [name for name, entry in RECIPES.items() if entry.module == module and name != "camelyon17"]
+    for result in reproduce_each(names, "smoke", tmp_path, 0, real_data):
+        check(result)
+
+
+def test_a_verdict_needs_more_than_chance():
+    verdicts = [
+        Claim.of_accuracies("", 0.5 + lead, 0.5, count).verdict for lead, count in ((0.1, 999), (0.1, 50), (-0.1, 999))
+    ]
+    assert verdicts == ["held", "cannot be told", "failed"]
