@@ -182,7 +182,10 @@ class GroupDropout(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         if not self.training or self.p == 0:
             return features
-        return features * F.dropout(features.new_ones(*features.shape[:2], *[1] * (features.ndim - 2)), self.p)
+        kept = F.dropout(features.new_ones(*features.shape[:2], *[1] * (features.ndim - 2)), self.p)
+        if features.ndim > 3 and features.stride(1) == 1:  # a whole row of factors makes a long loop out of short ones
+            kept = kept.movedim(1, -1).repeat_interleave(features.shape[-1], -2).movedim(-1, 1)
+        return features * kept
 
     def extra_repr(self) -> str:
         return f"p={self.p}"
