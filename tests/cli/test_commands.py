@@ -146,6 +146,15 @@ def test_help_imports_no_torch():
     assert result.returncode == 0 and "--hue-jitter" in result.stdout
 
 
+def test_a_closed_pipe_ends_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-u", "-m", "hueproof", "reproduce", "--list"]
+    result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (141, b"")
+
+
 def test_the_demo_shows_the_difference(run, tmp_path):
     plain = document(run("demo", "--json"))
     _, three, every = (each["sweeps"]["hue"] for each in plain["beside"])

@@ -97,8 +97,8 @@ def test_rows_with_one_box_are_one_object_with_colour_boxes(scene):
 
 
 def test_a_table_without_boxes_lists_whole_pictures(scene):
-    table = write_csv(scene, "red+blue", header="file,colour")
-    assert [(x.box, x.names) for x in colors.load_objects(table).pick(None)[1]] == [(None, ("red", "blue"))]
+    table = write_csv(scene, "red + pale\xa0blue", header="file,colour")
+    assert [(x.box, x.names) for x in colors.load_objects(table).pick(None)[1]] == [(None, ("red", "pale blue"))]
     with pytest.raises(InputError, match="needs the columns"):
         colors.load_objects(scene, table)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from hueproof.cli import audit, boundaries, colors, compare, demo, export, harde
 from hueproof.cli.output import complain, showing_progress
 from hueproof.errors import InputError
 
-BAD_INPUT, INTERRUPTED = 2, 130
+BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 
 app = App(
     name="hueproof",
@@ -39,6 +40,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         command, given, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
         with showing_progress() if command.__module__.startswith(__name__) else contextlib.nullcontext():
             status = command(*given.args, **given.kwargs)
+    except BrokenPipeError:  # the reader, such as `head`, has what it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = PIPE_CLOSED
     except (CycloptsError, InputError, OSError) as error:
         complain(str(error))
         status = BAD_INPUT

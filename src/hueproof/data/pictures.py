@@ -32,8 +32,8 @@ _MOST_NAMED = 20  # broken pictures
 
 
 def clean_name(name: str) -> str:
-    """The same class name, whichever system spelled its accents."""
-    return unicodedata.normalize("NFC", name.strip())
+    """The same class name, whichever system spelled its accents and its spaces."""
+    return unicodedata.normalize("NFC", name.strip()).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def sort_classes(names: Iterable[str]) -> tuple[str, ...]:

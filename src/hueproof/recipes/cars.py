@@ -123,7 +123,7 @@ def car_averages(bench: Workbench) -> Reproduction:
 def car_palettes(bench: Workbench) -> Reproduction:
     pairs = [(palette, x) for palette in ("rgb8", "lab810") for x in ("softmax", "sigmoid")] + [("ab81", "sigmoid")]
     scores = {f"{palette}, {x}": _score(bench, palette=palette, activation=x) for palette, x in pairs}
-    return _result(
+    result = _result(
         bench,
         scores,
         [0.97, 0.88, 0.915, 0.846, None],
@@ -135,6 +135,11 @@ def car_palettes(bench: Workbench) -> Reproduction:
             ".1f",
         ),
     )
+    result.protocol += (
+        " The swatch of rgb8, and the lightness of ab81, are read from the pixels as the derived boxes are, which"
+        " flatters their distances."
+    )
+    return result
 
 
 def car_weights(bench: Workbench) -> Reproduction:

@@ -84,9 +84,10 @@ def color_spaces(bench: Workbench) -> Reproduction:
         found.claim("With jitter, Lab beats RGB", "Lab + jitter", "RGB + jitter"),
         found.claim("Ours: every angle beats plain + jitter", "every angle (ours)", "plain + jitter"),
     )
-    chart = result.charts.pop()
+    chart, ours = result.charts.pop(), "every angle (ours)"
     for title, jittered in (("Without jitter", False), ("With jitter", True)):
-        lines = {x: line for x, line in chart.lines.items() if ("jitter" in x) == jittered or "ours" in x}
+        lines = {x: line for x, line in chart.lines.items() if ("jitter" in x) == jittered and x != ours}
+        lines[ours] = chart.lines[ours]
         result.charts.append(Chart(title, chart.across, chart.up, lines))
     return result
 
