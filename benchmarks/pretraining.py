@@ -8,13 +8,13 @@ import tempfile
 
 import hueproof
 
-SETTINGS = {"model": "resnet10", "width": 24, "size": 24, "batch_size": 128, "learning_rate": 0.004, "score_every": 99}
+SETTINGS = {"model": "cnn4", "width": 16, "size": 24, "batch_size": 128, "learning_rate": 0.004, "score_every": 99}
 RUNS = {
     # A vanishing learning rate keeps the first weights, and lets the norms learn their statistics.
     "untrained": {"method": "simclr", "epochs": 1, "learning_rate": 1e-30},
-    "simclr": {"method": "simclr", "epochs": 5},
-    "moco": {"method": "moco", "epochs": 7},
-    "simsiam": {"method": "simsiam", "epochs": 7},
+    "simclr": {"method": "simclr", "epochs": 10},
+    "moco": {"method": "moco", "epochs": 18},
+    "simsiam": {"method": "simsiam", "epochs": 6},
 }
 
 if __name__ == "__main__":

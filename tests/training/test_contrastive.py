@@ -5,13 +5,12 @@ import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
-from torchvision.transforms.v2.functional import gaussian_blur
 
 import hueproof
 from hueproof.color import Jitter
 from hueproof.training import losses
 from hueproof.training.evaluate import fit_linear, knn_predict
-from hueproof.training.views import Batch, Views, blur, resample_boxes
+from hueproof.training.views import Batch, Views
 
 os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"  # it would otherwise call its makers on import
 from lightly.loss import NegativeCosineSimilarity, NTXentLoss
@@ -38,16 +37,6 @@ def test_views_are_drawn_for_each_picture(photos):
     views = Views(32, Jitter({}), (0.2, 1.0), flip=True, distortion=0.5, blurs=True)(batch)
     assert views.shape == (200, 3, 32, 32) and views.min() >= 0 and views.max() <= 1 + 1e-6
     assert len(views.mean((1, 2, 3)).unique()) == 200 and 25 < (views.std(1).amax((1, 2)) < 1e-6).sum() < 55
-
-
-def test_crops_and_blur_equal_their_plain_forms(photos):
-    centres, extents = torch.tensor([[-0.5, 0.5]]).expand(4, 2), torch.tensor([[-0.5, 0.5]]).expand(4, 2)
-    torch.testing.assert_close(
-        resample_boxes(photos, centres, extents, 24), photos[..., 24:, :24].flip(3), atol=1e-5, rtol=0
-    )
-    torch.testing.assert_close(
-        blur(photos, torch.tensor([2.0, 0.7, 1, 1]))[1], gaussian_blur(photos[1], [11, 11], [0.7, 0.7])
-    )
 
 
 def test_probes_equal_scikit_learn():

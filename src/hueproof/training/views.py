@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from hueproof import processes
 from hueproof.color import Jitter, formulas
 from hueproof.data import to_float
 from hueproof.kernels.pixels import map_pixels
+from hueproof.training.resampling import blur, resample_boxes
 
 
 @dataclass(frozen=True)
@@ -38,25 +38,6 @@ def centre_crop(pixels: Tensor, side: int) -> Tensor:
     return to_float(pixels[:, start : start + side, start : start + side])
 
 
-def resample_boxes(images: Tensor, centres: Tensor, extents: Tensor, side: int) -> Tensor:
-    """Each picture's box at `side` px. Centres and half extents are (B, 2) as (x, y), with the picture from -1 to 1."""
-    steps = (2 * torch.arange(side, device=images.device) + 1) / side - 1
-    across, down = (centres[..., None] + extents[..., None] * steps).unbind(1)
-    grid = torch.stack([across[:, None, :].expand(-1, side, -1), down[:, :, None].expand(-1, -1, side)], -1)
-    return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
-
-
-def blur(images: Tensor, sigmas: Tensor) -> Tensor:
-    """A Gaussian blur of each picture by its own deviation in px."""
-    radius = min(math.ceil(2.5 * float(sigmas.max())), min(images.shape[-2:]) - 1)
-    offsets = torch.arange(-radius, radius + 1, device=images.device)
-    kernels = (-0.5 * (offsets / sigmas[:, None]).square()).softmax(1).repeat_interleave(3, 0)
-    planes = F.pad(images, [radius] * 4, "reflect").flatten(0, 1)[None]
-    for shaped in (kernels[:, None, :, None], kernels[:, None, None, :]):
-        planes = F.conv2d(planes, shaped, groups=len(kernels))
-    return planes.view_as(images)
-
-
 @dataclass(frozen=True)
 class Views:
     """A crop, a mirror, colour jitter and, for contrastive training, SimCLR's distortions."""
@@ -76,9 +57,8 @@ class Views:
         amounts = self.jitter.draw(batch.total, batch.generator)
         images = self.jitter.apply(images, {name: batch.share(drawn) for name, drawn in amounts.items()})
         if self.blurs:
-            chosen, sigmas = batch.uniform() < 0.5, batch.uniform(0.1, 2.0) * self.side / 224
-            if chosen.any():
-                images[chosen] = blur(images[chosen], sigmas[chosen])
+            chosen, widest = (batch.uniform() < 0.5).nonzero()[:, 0], 2 * self.side / 224
+            blur(images, chosen, batch.uniform(0.05, 1.0)[chosen] * widest, widest)
         return images
 
     def _crop(self, batch: Batch, areas: tuple[float, float]) -> Tensor:
@@ -87,7 +67,7 @@ class Views:
         centres = torch.stack([batch.uniform(-1, 1), batch.uniform(-1, 1)], 1) * (1 + self.slack - extents)
         if self.flip:
             extents[:, 0] *= torch.where(batch.uniform() < 0.5, -1, 1)
-        return resample_boxes(to_float(batch.pixels), centres, extents, self.side)
+        return resample_boxes(batch.pixels, centres, extents, self.side)
 
     def _distort(self, images: Tensor, batch: Batch) -> Tensor:
         strength = (batch.uniform() < 0.8) * self.distortion
