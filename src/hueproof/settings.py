@@ -13,6 +13,7 @@ from hueproof.errors import InputError, unknown
 from hueproof.files import PathLike, read_text
 
 Method = Literal["simclr", "moco", "simsiam"]
+Weighting = Literal["none", "a", "b", "c", "d", "e", "triple"]
 
 _LOWEST = {
     "size": 1, "epochs": 1, "batch_size": 2, "final_batch_size": 2, "score_every": 1, "limit": 2, "weight_decay": 0,
@@ -143,7 +144,7 @@ class ColorSettings:
     head: Literal["plain", "equivariant"] = "plain"
     balance: bool = False
     activation: Literal["softmax", "sigmoid"] | None = None
-    weighting: Literal["none", "a", "b", "c", "d", "e", "triple"] = "none"
+    weighting: Weighting = "none"
     soft_labels: float | None = None
     size: int = 112
     epochs: int = 10

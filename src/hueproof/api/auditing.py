@@ -6,13 +6,12 @@ from hueproof import auditing, processes
 from hueproof.api.joining import then
 from hueproof.errors import InputError
 from hueproof.files import PathLike, prepare_folder
-from hueproof.models.store import DESCRIPTION
 from hueproof.reporting.audit import write_audit
-from hueproof.training.run import RECORD
+from hueproof.training.run import holds_run
 
 
 def report_folder(out: PathLike) -> Path:
-    if Path(out, DESCRIPTION).exists() or Path(out, RECORD).exists():
+    if holds_run(Path(out)):
         raise InputError(f"{out} is a run, and has a report of its own; choose another folder")
     return prepare_folder(out)
 

@@ -5,8 +5,8 @@ from cyclopts import Parameter
 
 from hueproof.cli.options import Json
 from hueproof.cli.output import say, say_json, say_table
-from hueproof.errors import InputError, unknown
-from hueproof.recipes.catalogue import RECIPES, Scale
+from hueproof.errors import InputError
+from hueproof.recipes.catalogue import RECIPES, Scale, check_recipes
 
 
 def reproduce(
@@ -30,8 +30,7 @@ def reproduce(
     """
     if listing == bool(names):
         raise InputError("name a recipe, or give --list to see them")
-    if wrong := [name for name in names if name not in RECIPES]:
-        raise unknown("recipe", wrong[0], RECIPES)
+    check_recipes(names)
     if listing and json:
         say_json([{"name": name, "source": entry.source, "summary": entry.summary} for name, entry in RECIPES.items()])
     elif listing:

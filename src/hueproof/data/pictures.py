@@ -36,6 +36,10 @@ def clean_name(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip()).replace("\N{NO-BREAK SPACE}", " ")
 
 
+def in_batches(frames: Iterator[np.ndarray], size: int) -> Iterator[np.ndarray]:
+    return map(np.stack, iter(lambda: list(itertools.islice(frames, size)), []))
+
+
 def sort_classes(names: Iterable[str]) -> tuple[str, ...]:
     unique = sorted(set(names))
     return tuple(sorted(unique, key=int) if all(name.isdecimal() for name in unique) else unique)
@@ -205,7 +209,7 @@ class Pictures:
             yield from (items[self.indices[start : start + size]] for start in range(0, len(self), size))
             return
         frames = self.map(lambda _, image: np.asarray(framing.picture(image)), 3 * max(framing.size) if draft else None)
-        yield from map(np.stack, iter(lambda: list(itertools.islice(frames, size)), []))
+        yield from in_batches(frames, size)
 
 
 @dataclass(frozen=True, eq=False)

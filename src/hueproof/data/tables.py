@@ -17,6 +17,7 @@ from hueproof.files import read_text
 
 PATH_COLUMNS = ("path", "filepath", "imagepath", "file", "filename", "image", "img", "picture")
 LABEL_COLUMNS = ("label", "labels", "classname", "class", "category", "target")
+SPLIT_COLUMNS = ("split", "subset", "set")
 
 _HEADER_WITHIN = 20  # rows; a title may stand above it
 
@@ -99,7 +100,7 @@ def _check_spellings(path: Path, rows: Sequence[tuple[int, dict[str, str]]]) -> 
 
 
 def read_csv(path: Path, left_out: LeftOut) -> dict[str, Pictures]:
-    columns = {"path": PATH_COLUMNS, "label": LABEL_COLUMNS, "split": ("split", "subset", "set")}
+    columns = {"path": PATH_COLUMNS, "label": LABEL_COLUMNS, "split": SPLIT_COLUMNS}
     rows = read_table(path, columns, ["path"], headerless=True)
     if "label" in rows[0][1]:
         _check_spellings(path, rows)

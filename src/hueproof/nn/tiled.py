@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hueproof.kernels.lanes import WIDTH
+from hueproof.kernels.lanes import WIDTH, padded
 from hueproof.kernels.launch import flat, needs_reference, reference_gradients
 from hueproof.kernels.matrices import ROWS
 from hueproof.kernels.memory import allocate
@@ -140,7 +140,7 @@ def _side(mix: np.ndarray, size: Pair, channels: int, grid: Pair, transform: int
     (frequencies, order), ((height, width), (down, across), _, gaps) = mix.shape, window
     tall, wide = (height - 1) * gaps[0] + 1, (width - 1) * gaps[1] + 1
     matrices, length = (frequencies, height * width * channels) if transform == COPY else (frequencies * 36, channels)
-    slot = -(-length // WIDTH) * WIDTH
+    slot = padded(length)
     segment = min(grid[1], max(1, _STRIP // (frequencies * height * across * channels)))
     strip_row = _odd_lines(((segment - 1) * across + wide) * channels + WIDTH)
     reach = (math.ceil(tall / down) - 1) * grid[1] + math.ceil(wide / across) - 1

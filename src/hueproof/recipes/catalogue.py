@@ -1,6 +1,9 @@
 """The recipes by name. This module imports no PyTorch, so that listing them is quick."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
+
+from hueproof.errors import unknown
 
 Scale = Literal["quick", "paper", "smoke"]
 
@@ -65,3 +68,8 @@ _MODULES = {
     },
 }
 RECIPES = {name: Entry(*home, summary) for home, names in _MODULES.items() for name, summary in names.items()}
+
+
+def check_recipes(names: Iterable[str]) -> None:
+    if wrong := [name for name in names if name not in RECIPES]:
+        raise unknown("recipe", wrong[0], RECIPES)

@@ -82,7 +82,7 @@ def channel_norms(bench: Workbench) -> Reproduction:
 
 
 def channel_architectures(bench: Workbench) -> Reproduction:
-    tables, results = _tables(bench, {model: {"model": model} if model != "vgg" else {} for model in _QUICK_WIDTHS}, {})
+    tables, results = _tables(bench, {model: {"model": model} for model in _QUICK_WIDTHS}, {})
     claims = [
         _claim(
             bench,

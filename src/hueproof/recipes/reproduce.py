@@ -11,7 +11,7 @@ import torch
 
 from hueproof.errors import InputError, unknown
 from hueproof.files import PathLike, prepare_folder
-from hueproof.recipes.catalogue import RECIPES, Scale
+from hueproof.recipes.catalogue import RECIPES, Scale, check_recipes
 from hueproof.recipes.workbench import Workbench
 from hueproof.reporting.reproduction import Reproduction, write_reproduction
 
@@ -27,8 +27,7 @@ def reproduce_each(
 ) -> Iterator[Reproduction]:
     """Several recipes in turn, which share what they have loaded and measured."""
     names = list(names)
-    if wrong := [name for name in names if name not in RECIPES]:
-        raise unknown("recipe", wrong[0], RECIPES)
+    check_recipes(names)
     if scale not in get_args(Scale):
         raise unknown("scale", scale, get_args(Scale))
     if data is not None and not Path(data).expanduser().is_dir():

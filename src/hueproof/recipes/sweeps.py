@@ -64,7 +64,7 @@ class Comparison:
         data: Data | None = None,
         steps: int | None = None,
     ) -> None:
-        self.bench, self.probe, self.published, data = bench, probe, published or {}, data or flowers(bench)
+        self.bench, self.published, data = bench, published or {}, data or flowers(bench)
         steps = bench.pick(steps or (13 if "hue" in probe else 9), 37 if "hue" in probe else 51)
         self.runs = {name: trained(bench, data, **settings) for name, settings in networks.items()}
         self.audits: dict[str, AuditResult] = {x: bench.audit(run, data, probe, steps) for x, run in self.runs.items()}

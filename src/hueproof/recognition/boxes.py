@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from hueproof.data.folders import leave_out
 from hueproof.data.pictures import LeftOut, clean_name
-from hueproof.data.tables import LABEL_COLUMNS, PATH_COLUMNS, read_table
+from hueproof.data.tables import LABEL_COLUMNS, PATH_COLUMNS, SPLIT_COLUMNS, read_table
 from hueproof.errors import InputError
 from hueproof.files import read_json, read_text
 
@@ -83,7 +83,7 @@ def fit_box(corners: Sequence[float], size: tuple[int, int], in_fractions: bool 
 
 
 def read_csv_boxes(path: Path, needs_boxes: bool) -> Iterator[Entry]:
-    shared = {"path": PATH_COLUMNS, "name": ("color", "colour", *LABEL_COLUMNS), "split": ("split", "subset", "set")}
+    shared = {"path": PATH_COLUMNS, "name": ("color", "colour", *LABEL_COLUMNS), "split": SPLIT_COLUMNS}
     places = _CORNERS | _EXTENTS
     inner = {f"color {key}": [x + name for x in ("color", "colour") for name in names] for key, names in places.items()}
     rows = read_table(path, shared | places | inner, ["path"], headerless=True)

@@ -4,13 +4,12 @@ The study draws its weights and gives no formulas, so these are our reading of t
 """
 
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-Weighting = Literal["none", "a", "b", "c", "d", "e", "triple"]
+from hueproof.settings import Weighting
 
 _WIDE, _NARROW = 41.9, 10.5  # deviations in Lab
 

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from hueproof.data import Pictures
+from hueproof.data.pictures import in_batches
 from hueproof.errors import InputError
 from hueproof.framing import Framing
 from hueproof.recognition.boxes import Box, color_names
@@ -80,4 +81,4 @@ class Objects:
         """Framed crops as bytes (B, H, W, 3)."""
         at_least = 3 * max(framing.size) if draft else None
         frames = self.map(lambda each, image: np.asarray(framing.picture(each.crop(image))), at_least)
-        yield from map(np.stack, iter(lambda: list(itertools.islice(frames, size)), []))
+        yield from in_batches(frames, size)

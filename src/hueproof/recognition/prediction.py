@@ -79,7 +79,8 @@ def read_untrained(objects: Objects, palette: Palette, method: Method) -> Iterat
 
 def _reading(model: ColorModel, logits: Tensor, images: Tensor) -> Reading:
     palette, probabilities = model.palette, model.probabilities(logits)
-    left, samples, found = logits.clone(), Samples.of(images), list[tuple[Tensor, ...]]()
+    left, found = logits.clone(), list[tuple[Tensor, ...]]()
+    samples = None if palette.kind == "lab810" else Samples.of(images)  # those bins say the whole colour
     for _ in range(min(_MOST_COLOURS, len(palette.names)) if model.sigmoid else 1):
         best = left.argmax(1, keepdim=True)
         confidence = probabilities.gather(1, best) * left.gather(1, best).isfinite()
@@ -87,7 +88,7 @@ def _reading(model: ColorModel, logits: Tensor, images: Tensor) -> Reading:
         if palette.is_grid:  # neighbouring bins are the same paint, and place it more finely than one bin can
             taken = torch.cdist(lab, palette.centres) < 1.5 * BIN_SIDE
             lab = logits.masked_fill(~taken, -torch.inf).softmax(1) @ palette.centres
-        if palette.kind != "lab810":
+        if samples is not None:
             shade = samples.nearest_to(lab)
             lab = torch.cat([shade[:, :1], lab[:, 1:]], 1) if palette.is_grid else shade
         left.masked_fill_(taken, -torch.inf)

@@ -21,6 +21,7 @@ from hueproof.recognition.prediction import ObjectColors
 from hueproof.recognition.scoring import ColorScore
 from hueproof.reporting.page import COLOURS, drawing, label, line_style, new_figure, write_page
 from hueproof.reporting.run import confusion_figure
+from hueproof.training.run import holds_run
 
 ANNOTATED = "annotated"
 
@@ -61,7 +62,7 @@ def annotate(image: Image.Image, objects: Sequence[ObjectColors]) -> Image.Image
 def colors_folder(out: PathLike, parts: Sequence[Pictures]) -> Path:
     """The output folder, checked before the work."""
     folder = Path(out).expanduser()
-    if (folder / "model.json").exists() or (folder / "training.json").exists():
+    if holds_run(folder):
         raise InputError(f"{folder} is a run; choose another folder")
     inside = (folder / ANNOTATED).resolve()
     for part in (part for part in parts if isinstance(part.source, Files) and inside.exists()):

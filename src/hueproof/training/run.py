@@ -14,7 +14,7 @@ from hueproof import processes
 from hueproof.errors import InputError
 from hueproof.files import PathLike, prepare_folder, write_json
 from hueproof.models import Classifier, Cost, load
-from hueproof.models.store import CHECKPOINT, FORMAT, new_run_folder, read_description, write_model
+from hueproof.models.store import CHECKPOINT, DESCRIPTION, FORMAT, new_run_folder, read_description, write_model
 from hueproof.settings import Settings
 
 RECORD = "training.json"
@@ -80,6 +80,11 @@ class Run:
                 raise InputError(
                     f"{self.folder} was started with {name}={stored[name]}, so it cannot resume with {value}"
                 )
+
+
+def holds_run(folder: Path) -> bool:
+    """Whether it has a model or a training record, finished or not."""
+    return (folder / DESCRIPTION).exists() or (folder / RECORD).exists()
 
 
 @contextlib.contextmanager
