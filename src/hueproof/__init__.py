@@ -5,10 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hueproof import boundaries, color, colors, data, models, nn
-    from hueproof.api.auditing import audit
-    from hueproof.api.hardening import harden
-    from hueproof.api.prediction import predict
-    from hueproof.api.training import compare, pretrain, train
     from hueproof.data import load_data, read_image
     from hueproof.errors import InputError
     from hueproof.framing import Framing
@@ -17,6 +13,10 @@ if TYPE_CHECKING:
     from hueproof.recipes.demo import demo
     from hueproof.recipes.reproduce import reproduce
     from hueproof.settings import Settings
+    from hueproof.workflows.auditing import audit
+    from hueproof.workflows.hardening import harden
+    from hueproof.workflows.prediction import predict
+    from hueproof.workflows.training import compare, pretrain, train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -48,10 +48,10 @@ __all__ = [
 
 # Names are imported on first use, so that `hueproof --help` does not wait for PyTorch.
 _HOMES = {
-    "api.auditing": ("audit",),
-    "api.hardening": ("harden",),
-    "api.prediction": ("predict",),
-    "api.training": ("compare", "pretrain", "train"),
+    "workflows.auditing": ("audit",),
+    "workflows.hardening": ("harden",),
+    "workflows.prediction": ("predict",),
+    "workflows.training": ("compare", "pretrain", "train"),
     "data": ("load_data", "read_image"),
     "errors": ("InputError",),
     "framing": ("Framing",),

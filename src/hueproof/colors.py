@@ -1,22 +1,22 @@
 """The colours of objects: `predict`, `train` and `score`."""
 
-from hueproof.api.joining import then
-from hueproof.api.training import with_report
 from hueproof.data import DataLike
 from hueproof.files import PathLike
+from hueproof.object_colors import fitting
+from hueproof.object_colors.boxes import Box
+from hueproof.object_colors.loading import load_objects
+from hueproof.object_colors.measure import average_color, box_colors, with_color_boxes
+from hueproof.object_colors.model import ColorModel, load_model
+from hueproof.object_colors.objects import Object, Objects
+from hueproof.object_colors.palettes import Palette, PaletteLike, load_palette
+from hueproof.object_colors.prediction import Color, Method, ObjectColors, predict_objects
+from hueproof.object_colors.scoring import ColorScore, score
 from hueproof.progress import log
-from hueproof.recognition import fitting
-from hueproof.recognition.boxes import Box
-from hueproof.recognition.loading import load_objects
-from hueproof.recognition.measure import average_color, box_colors, with_color_boxes
-from hueproof.recognition.model import ColorModel, load_model
-from hueproof.recognition.objects import Object, Objects
-from hueproof.recognition.palettes import Palette, PaletteLike, load_palette
-from hueproof.recognition.prediction import Color, Method, ObjectColors, predict_objects
-from hueproof.recognition.scoring import ColorScore, score
 from hueproof.reporting import colors as reports
 from hueproof.reporting.colors import write_score
 from hueproof.settings import ColorSettings
+from hueproof.workflows.joining import then
+from hueproof.workflows.training import with_report
 
 __all__ = [
     "Box",

@@ -1,7 +1,9 @@
 """The device, and sharing work among the processes that `accelerate launch` or `torchrun` starts."""
 
+import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import torch
@@ -12,13 +14,39 @@ from hueproof.errors import InputError
 T = TypeVar("T")
 
 
+chosen_device: ContextVar[torch.device | None] = ContextVar("chosen_device", default=None)
+
+
+@contextlib.contextmanager
+def on_device(name: str | torch.device | None) -> Iterator[None]:
+    """Within the block, work runs on the device that the user named. None leaves the choice as it was."""
+    token = chosen_device.set(chosen_device.get() if name is None else _usable(name))
+    try:
+        yield
+    finally:
+        chosen_device.reset(token)
+
+
+def _usable(name: str | torch.device) -> torch.device:
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    choices = ["cpu"]
+    if accelerator is not None:
+        choices += [accelerator.type, *(f"{accelerator.type}:{n}" for n in range(torch.accelerator.device_count()))]
+    if str(name) not in choices:
+        raise InputError(f"there is no device {str(name)!r} here; choose from: {', '.join(choices)}")
+    return torch.device(name)
+
+
 def start() -> torch.device:
     """Join the other processes, if there are any, and return this one's device."""
+    device = chosen_device.get() or torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+        return device
+    if chosen_device.get() is not None and device.index is not None:
+        raise InputError(f"each process takes a device of its own, so name {device.type!r} without a number")
     from accelerate import PartialState
 
-    return torch.device(PartialState(cpu=not torch.accelerator.is_available()).device)
+    return torch.device(PartialState(cpu=device.type == "cpu").device)
 
 
 def count() -> int:

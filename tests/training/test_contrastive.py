@@ -8,8 +8,9 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import hueproof
 from hueproof.color import Jitter
+from hueproof.tasks.linear_probe import fit_linear
+from hueproof.tasks.neighbours import knn_predict
 from hueproof.training import losses
-from hueproof.training.evaluate import fit_linear, knn_predict
 from hueproof.training.views import Batch, Views
 
 os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"  # it would otherwise call its makers on import

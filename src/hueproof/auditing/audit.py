@@ -8,7 +8,6 @@ import numpy as np
 from hueproof import processes
 from hueproof.auditing.budget import plan_within_budget
 from hueproof.auditing.findings import findings, next_steps
-from hueproof.auditing.matching import ClassMap
 from hueproof.auditing.probes import expand
 from hueproof.auditing.results import AuditResult, GapPicture, GapSet
 from hueproof.auditing.silhouettes import Masks, Segmenter
@@ -18,6 +17,7 @@ from hueproof.errors import InputError
 from hueproof.files import PathLike
 from hueproof.framing import Framing
 from hueproof.models import ModelLike, load
+from hueproof.tasks.class_matching import ClassMap
 
 _SHOWN_GAP = 24
 

@@ -8,7 +8,7 @@ from hueproof.auditing.probes import Plan, make_plan
 from hueproof.color import ColorAction
 from hueproof.errors import InputError
 from hueproof.framing import Framing
-from hueproof.models import Classifier, cost
+from hueproof.models import Model, cost
 
 _MULTIPLY_ADDS = 1.2e13  # about three minutes of two CPU cores
 _ACCELERATOR_FACTOR = 30
@@ -16,7 +16,7 @@ _FEWEST_PICTURES = 50
 _ENOUGH_PICTURES = 300  # with fewer, the default hue sweep gives up steps to gain pictures
 
 
-def pass_cost(model: Classifier, framing: Framing) -> float:
+def pass_cost(model: Model, framing: Framing) -> float:
     """Multiply-adds for one picture, with an allowance for handling it. An opaque model is taken for a ResNet-18."""
     pixels = framing.size[0] * framing.size[1]
     counted = cost(model, framing.size).multiply_adds if next(model.network.parameters(), None) is not None else 0

@@ -6,8 +6,9 @@ from torch import Tensor
 
 from hueproof.auditing.results import EmbeddingBias, Shortcuts, wilson
 from hueproof.color.statistics import color_histogram, hue_distance, hue_histogram, thumbnails
-from hueproof.models import Classifier
-from hueproof.training.evaluate import fit_linear, knn_predict, nearest_neighbours
+from hueproof.models import Model
+from hueproof.tasks.linear_probe import fit_linear
+from hueproof.tasks.neighbours import knn_predict, nearest_neighbours
 
 NEIGHBOURS = 4
 
@@ -41,7 +42,7 @@ def shortcuts(colours: Tensor, labels: np.ndarray) -> Shortcuts:
     )
 
 
-def observe_embeddings(model: Classifier, images: Tensor, positions: np.ndarray) -> dict[str, Tensor]:
+def observe_embeddings(model: Model, images: Tensor, positions: np.ndarray) -> dict[str, Tensor]:
     return {
         "embeddings": model.embed(images.clone()).flatten(1).float(),
         "hues": hue_histogram(images),

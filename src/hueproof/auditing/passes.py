@@ -12,13 +12,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from hueproof import processes
-from hueproof.auditing.matching import Matching
 from hueproof.auditing.probes import Condition
 from hueproof.data import Pictures, to_bytes, to_float
 from hueproof.framing import Framing
-from hueproof.models.classifier import Classifier, probabilities
+from hueproof.models.model import Model, probabilities
 from hueproof.models.running import batch_size_for
 from hueproof.progress import task
+from hueproof.tasks.class_matching import Matching
 
 Observer = Callable[[Tensor, np.ndarray], Mapping[str, Tensor]]  # rows of measurements on unshifted pictures
 
@@ -45,7 +45,7 @@ class Observations:
 
 
 def observe(
-    model: Classifier,
+    model: Model,
     pictures: Pictures,
     framing: Framing,
     conditions: Sequence[Condition],

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from hueproof.color import ACTIONS, ColorAction, formulas, rgb_to_grey
 from hueproof.errors import InputError, unknown
-from hueproof.kernels.pixels import map_pixels
+from hueproof.ops.pixels import map_pixels
 
 Change = Callable[[Tensor, np.ndarray], Tensor]  # of pictures, given their positions in the sample
 

@@ -10,7 +10,7 @@ from hueproof.auditing.probes import GRID_DEGREES, GRID_SATURATIONS, Plan
 from hueproof.auditing.results import ClassScore, Flip, Grid, Outcome, ShapeBias, Sweep, paired_interval, wilson
 from hueproof.color import ACTIONS
 from hueproof.data import Pictures
-from hueproof.training.evaluate import calibration_error
+from hueproof.tasks.statistics import calibration_error
 
 _SHOWN_FLIPS = 12
 

@@ -13,7 +13,7 @@ from hueproof.auditing.results import LayerSelectivity
 from hueproof.color import rgb_to_grey
 from hueproof.data import Pictures
 from hueproof.framing import Framing
-from hueproof.models import Classifier
+from hueproof.models import Model
 from hueproof.nn import ConvNorm, GroupConv2d, LiftConv2d
 
 _MOST_PICTURES = 256
@@ -22,7 +22,7 @@ _SHOWN_LAYERS, _SHOWN_PATCHES = 6, 5
 _PREFIX = "selectivity "
 
 
-def watched_layers(model: Classifier) -> dict[str, nn.Module]:
+def watched_layers(model: Model) -> dict[str, nn.Module]:
     """The activations, or the convolutions of a network that applies its activations as functions."""
     named = {
         re.sub(r"^((network|model|function|body)\.)+", "", name): layer for name, layer in model.network.named_modules()
@@ -51,7 +51,7 @@ def _as_maps(output: Tensor) -> Tensor | None:
 class Selectivity:
     """Records, for each neuron and picture, the strongest response, where it is, and the response there in grey."""
 
-    def __init__(self, model: Classifier, pictures: int) -> None:
+    def __init__(self, model: Model, pictures: int) -> None:
         self.model, self.layers = model, watched_layers(model)
         self.every = math.ceil(pictures / _MOST_PICTURES)
 

@@ -14,9 +14,9 @@ from hueproof.data.folders import walk
 from hueproof.data.image import decode
 from hueproof.data.sources import Files
 from hueproof.errors import InputError
+from hueproof.extras import import_extra
 from hueproof.files import PathLike
 from hueproof.framing import Framing
-from hueproof.models.foreign import import_extra
 
 
 def _drawn(inside: Tensor, like: Tensor) -> Tensor:

@@ -10,7 +10,6 @@ import torch
 
 from hueproof.auditing import colour_cues
 from hueproof.auditing.budget import pass_cost
-from hueproof.auditing.matching import ClassMap, Matching, match_classes
 from hueproof.auditing.passes import Observations, Observer, observe
 from hueproof.auditing.probes import UNSHIFTED, Plan
 from hueproof.auditing.results import AuditResult
@@ -19,23 +18,24 @@ from hueproof.auditing.selectivity import Selectivity, watched_layers
 from hueproof.data import Pictures
 from hueproof.errors import InputError
 from hueproof.framing import Framing
-from hueproof.models import Classifier
+from hueproof.models import Model
 from hueproof.models.running import running
-from hueproof.training.evaluate import knn_predict, nearest_neighbours
+from hueproof.tasks.class_matching import ClassMap, Matching, match_classes
+from hueproof.tasks.neighbours import knn_predict, nearest_neighbours
 
 
 @dataclass
 class Subject:
     """A model, ready to be audited on some pictures."""
 
-    model: Classifier
+    model: Model
     framing: Framing
     outputs: int
     matching: Matching
     price: float
 
     @classmethod
-    def of(cls, model: Classifier, pictures: Pictures, class_map: ClassMap | None, restrict: bool) -> "Subject":
+    def of(cls, model: Model, pictures: Pictures, class_map: ClassMap | None, restrict: bool) -> "Subject":
         framing, matching = model.framing or pictures.natural_framing(), Matching()
         with running(model) as device:
             outputs = model.checked(torch.full((2, 3, *framing.size), 0.5, device=device)).shape[1]

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from hueproof.boundaries.maps import window
-from hueproof.kernels.arithmetic import maximum
-from hueproof.kernels.lanes import WIDTH, add_lanes, load, padded, spread, store
-from hueproof.kernels.launch import Kernel, share
-from hueproof.kernels.memory import allocate
+from hueproof.ops.arithmetic import maximum
+from hueproof.ops.lanes import WIDTH, add_lanes, load, padded, spread, store
+from hueproof.ops.launch import Kernel, share
+from hueproof.ops.memory import allocate
 
 ORIENTATIONS = 8
 

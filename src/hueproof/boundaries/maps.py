@@ -13,9 +13,9 @@ from torch import Tensor
 from hueproof.boundaries.banks import RADIUS, all_filters
 from hueproof.color import formulas, rgb_to_hsv, rgb_to_lab, rgb_to_oklab
 from hueproof.errors import unknown
-from hueproof.kernels.arithmetic import where
-from hueproof.kernels.lanes import WIDTH, load, spread, store
-from hueproof.kernels.launch import Kernel, flat, share
+from hueproof.ops.arithmetic import where
+from hueproof.ops.lanes import WIDTH, load, spread, store
+from hueproof.ops.launch import Kernel, flat, share
 
 TEXTONS, LEVELS, COLOURS = 64, 16, 16
 

@@ -8,7 +8,7 @@ import heapq
 
 import numpy as np
 
-from hueproof.kernels.launch import compiled
+from hueproof.ops.launch import compiled
 
 _UNMATCHED_COST = 100  # times the tolerance, so that more pairs always beat shorter ones
 

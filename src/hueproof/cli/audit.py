@@ -58,8 +58,8 @@ def audit(
     if fail_under is not None and not 0 <= fail_under <= 1:
         raise InputError(f"--fail-under is a fraction from 0 to 1, not {fail_under:g}")
     import hueproof
-    from hueproof.api.auditing import report_folder
     from hueproof.auditing.probes import expand
+    from hueproof.workflows.auditing import report_folder
 
     expand(probes)  # a mistyped name should not wait for a download
     dataset, classifier = hueproof.load_data(data), loading.open(model)

@@ -10,7 +10,7 @@ from hueproof.errors import InputError
 from hueproof.files import read_text
 
 if TYPE_CHECKING:
-    from hueproof.models import Classifier
+    from hueproof.models import Model as LoadedModel
 
 Model = Annotated[
     str, Parameter(help="A run folder, timm:NAME, hf:OWNER/NAME, an .onnx file or package.module:function.")
@@ -19,6 +19,7 @@ Data = Annotated[
     str, Parameter(help="A folder of pictures, classes or splits; a CSV or Parquet file; or a standard set's name.")
 ]
 Json = Annotated[bool, Parameter(help="Print one JSON document.", show_default=False)]
+Device = Annotated[str | None, Parameter(help="Such as cpu or cuda:1. By default a GPU, if there is one.")]
 ClassMap = Annotated[Path | None, Parameter(help="A JSON or CSV file from the data's class names to the model's.")]
 
 
@@ -41,7 +42,7 @@ class Loading:
     classes: Path | None = None
     base: str | None = None
 
-    def open(self, model: str) -> "Classifier":
+    def open(self, model: str) -> "LoadedModel":
         from hueproof.models import load
 
         try:

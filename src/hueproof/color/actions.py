@@ -16,8 +16,8 @@ from hueproof.color import formulas
 from hueproof.color.checks import check_images
 from hueproof.color.spaces import lab_to_rgb, rgb_to_hsv, rgb_to_lab
 from hueproof.errors import InputError, unknown
-from hueproof.kernels.launch import is_eager
-from hueproof.kernels.pixels import map_pixels, per_image
+from hueproof.ops.launch import is_eager
+from hueproof.ops.pixels import map_pixels, per_image
 
 Amount = float | Tensor
 Shift = Callable[[Tensor, Amount], Tensor]

@@ -13,7 +13,7 @@ from hueproof.color import formulas
 from hueproof.color.actions import ACTIONS
 from hueproof.color.spaces import rgb_to_hsv, rgb_to_linear
 from hueproof.errors import unknown
-from hueproof.kernels.pixels import map_pixels
+from hueproof.ops.pixels import map_pixels
 
 _STARTS = 24  # angles from which the best hue is sought
 _NEWTON_STEPS = 5

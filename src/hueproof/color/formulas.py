@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hueproof.kernels.arithmetic import Value, clip, formula, maximum, minimum, power, ratio, where, wrap
+from hueproof.ops.arithmetic import Value, clip, formula, maximum, minimum, power, ratio, where, wrap
 
 Pixel = tuple[Value, Value, Value]
 Matrix = tuple[tuple[float, ...], ...]

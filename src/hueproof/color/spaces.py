@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hueproof.color import formulas
 from hueproof.errors import InputError
-from hueproof.kernels.pixels import Formula, map_pixels
+from hueproof.ops.pixels import Formula, map_pixels
 
 
 def _convert(function: Formula, images: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ import unicodedata
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from hueproof.data.annotations import Boxes, Masks
 from hueproof.data.image import opened
 from hueproof.data.sources import InMemory, Joined, Source, Stored, to_picture
 from hueproof.errors import InputError, some, unknown
@@ -54,6 +55,10 @@ class Pictures:
     labels: np.ndarray | None = None
     classes: tuple[str, ...] = ()
     textures: np.ndarray | None = None  # a second label, in sets that put one class's texture on another's shape
+    # These three go by a picture's index in the source, so a sample keeps them as they are.
+    boxes: Sequence[Boxes] | None = None
+    masks: Masks | None = None
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)  # other columns of a table, as text
 
     @classmethod
     def of(cls, source: Source, names: Sequence[str] | None = None) -> "Pictures":
@@ -87,11 +92,19 @@ class Pictures:
     def name(self, position: int) -> str:
         return self.source.name(int(self.indices[position]))
 
+    def boxes_in(self, position: int) -> Boxes:
+        assert self.boxes is not None
+        return self.boxes[int(self.indices[position])]
+
+    def mask_of(self, position: int) -> np.ndarray:
+        assert self.masks is not None
+        return self.masks.read(int(self.indices[position]))
+
     def take(self, positions: np.ndarray | slice) -> "Pictures":
         """Some of the pictures, in their original order."""
         chosen = positions if isinstance(positions, slice) else np.sort(positions)
         labels, textures = (None if values is None else values[chosen] for values in (self.labels, self.textures))
-        return Pictures(self.source, self.indices[chosen], labels, self.classes, textures)
+        return replace(self, indices=self.indices[chosen], labels=labels, textures=textures)
 
     def _spread_order(self, seed: int) -> np.ndarray:
         """A random order, any start of which holds the classes in about their proportions."""
@@ -124,7 +137,7 @@ class Pictures:
         numbers = {name: number for number, name in enumerate(classes)}
         table = np.array([numbers[name] for name in self.classes])
         textures = None if self.textures is None else table[self.textures]
-        return Pictures(self.source, self.indices, table[self.labels], classes, textures)
+        return replace(self, labels=table[self.labels], classes=classes, textures=textures)
 
     def decoded(self, side: int) -> "Pictures":
         """The same pictures in memory, as squares. Many runs on one small set then decode it only once."""

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from hueproof.color import Jitter
 from hueproof.data import Decoded
 from hueproof.errors import InputError
-from hueproof.models import Classifier
+from hueproof.models import Model
 from hueproof.settings import Settings
 from hueproof.training.loop import Loop
 from hueproof.training.objectives import OnViews
@@ -19,7 +19,7 @@ from hueproof.training.views import Batch, Views
 
 
 class Distillation(OnViews):
-    def __init__(self, student: Classifier, teacher: Classifier, views: Views) -> None:
+    def __init__(self, student: Model, teacher: Model, views: Views) -> None:
         super().__init__(student, views)
         self.teacher = teacher.requires_grad_(False)
 
@@ -35,14 +35,12 @@ class Distillation(OnViews):
         return F.kl_div(outputs.log_softmax(1), wanted.softmax(1), reduction="batchmean")
 
 
-def check_tunable(model: Classifier) -> None:
+def check_tunable(model: Model) -> None:
     if model.origin["kind"] in ("onnx", "callable"):
         raise InputError(f"{model.name} cannot be fine-tuned: that needs a run, a timm model or a Hugging Face one")
 
 
-def finetune(
-    hardened: Classifier, original: Classifier, pictures: Decoded, side: int, epochs: int, seed: int = 0
-) -> Classifier:
+def finetune(hardened: Model, original: Model, pictures: Decoded, side: int, epochs: int, seed: int = 0) -> Model:
     """A tuned copy of `hardened`. Neither given model changes."""
     check_tunable(original)
     student = copy.deepcopy(hardened)

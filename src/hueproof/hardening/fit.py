@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from hueproof.color import ACTIONS, CANONICAL_FORMS
 from hueproof.data import Decoded, to_float
 from hueproof.errors import InputError, unknown
+from hueproof.hardening.fronts import NearestShift, Orbit
 from hueproof.hardening.natural_hue import fit_natural_hue
 from hueproof.nn import Canonical
-from hueproof.nn.fronts import NearestShift, Orbit
 
 _ALIASES = {"white-balance": "wb", "saturation": "sat", "value": "val"}
 

@@ -6,9 +6,9 @@ from torch.nn import functional as F
 
 from hueproof.color import Jitter
 from hueproof.data import Decoded, to_float
-from hueproof.nn.fronts import NaturalHue
+from hueproof.hardening.fronts import NaturalHue
 from hueproof.progress import task
-from hueproof.training.evaluate import minimise
+from hueproof.tasks.linear_probe import minimise
 from hueproof.training.views import Batch, Views
 
 _MOST_VIEWS, _MOST_ROUNDS, _MOST_STEPS = 8000, 7, 400

@@ -1,8 +1,8 @@
 """Architectures for any symmetry, models from elsewhere, and run folders."""
 
-from hueproof.models.classifier import Classifier
 from hueproof.models.cost import Cost, cost
 from hueproof.models.loading import ModelLike, load, save
+from hueproof.models.model import Classifier, Model
 from hueproof.models.network import Architecture, Network, create_model
 from hueproof.models.registry import list_models
 
@@ -10,6 +10,7 @@ __all__ = [
     "Architecture",
     "Classifier",
     "Cost",
+    "Model",
     "ModelLike",
     "Network",
     "cost",

@@ -7,7 +7,6 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,18 +14,12 @@ import torch
 from torch import Tensor, nn
 
 from hueproof.errors import InputError
+from hueproof.extras import import_extra
 from hueproof.framing import Framing
-from hueproof.models.classifier import Classifier
+from hueproof.models.model import Classifier, Model
 from hueproof.nn import Standardize
 
 ONNX_METADATA = "hueproof"
-
-
-def import_extra(module: str, extra: str) -> ModuleType:
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        raise InputError(f"this needs {module}; install hueproof with its {extra!r} extra") from None
 
 
 def _first_line(error: Exception) -> str:
@@ -45,10 +38,10 @@ class _Timm(nn.Module):
         return self.model.forward_head(self.model.forward_features(self.standardize(images)), pre_logits=True)
 
 
-def from_timm(name: str, pretrained: bool = True) -> Classifier:
+def from_timm(name: str, pretrained: bool = True) -> Model:
     from timm.data import ImageNetInfo, infer_imagenet_subset
 
-    from hueproof.models.timm_body import create_timm, timm_framing
+    from hueproof.models.timm_models import create_timm, timm_framing
 
     model = create_timm(name, pretrained).to(memory_format=torch.channels_last)
     config = model.pretrained_cfg
@@ -112,7 +105,7 @@ def rebuild_transformers(origin: dict[str, Any]) -> nn.Module:
     return _Transformers(model.float(), origin["mean"], origin["std"])
 
 
-def from_transformers(name: str) -> Classifier:
+def from_transformers(name: str) -> Model:
     transformers = import_extra("transformers", "hf")
     try:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
@@ -169,7 +162,7 @@ class Onnx(nn.Module):
         return torch.from_numpy(np.concatenate(outputs)[: len(images)]).to(images.device)
 
 
-def from_onnx(path: Path) -> Classifier:
+def from_onnx(path: Path) -> Model:
     network, origin = Onnx(path), {"kind": "onnx"}
     if stored := network.session.get_modelmeta().custom_metadata_map.get(ONNX_METADATA):
         known = json.loads(stored)
@@ -196,7 +189,7 @@ class _Callable(nn.Module):
         return torch.as_tensor(getattr(output, "logits", output), device=images.device)
 
 
-def from_callable(function: Callable[[Tensor], Any], name: str | None = None) -> Classifier:
+def from_callable(function: Callable[[Tensor], Any], name: str | None = None) -> Model:
     """A callable may say more about itself through the attributes `classes`, `input_size` and `embeds_only`."""
     if hasattr(function, "pretrained_cfg") and hasattr(function, "forward_head"):
         raise InputError(

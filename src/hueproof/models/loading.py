@@ -12,18 +12,18 @@ from hueproof.errors import InputError
 from hueproof.files import PathLike
 from hueproof.framing import Framing
 from hueproof.models import foreign, store
-from hueproof.models.classifier import Classifier
+from hueproof.models.model import Model
 from hueproof.models.network import Network
 
 ModelLike = PathLike | Callable[[Tensor], Any]
 
 
-def _open(model: ModelLike, base: ModelLike | None) -> Classifier:
+def _open(model: ModelLike, base: ModelLike | None) -> Model:
     if isinstance(model, str | os.PathLike) and Path(model).expanduser().is_dir():
         return store.read_model(Path(model).expanduser(), None if base is None else load(base)).eval()
     if base is not None:
         raise InputError("base is only for a run that hardens a Python callable")
-    if isinstance(model, Classifier):
+    if isinstance(model, Model):
         return model
     if isinstance(model, Network):
         return store.wrap_network(model, None)
@@ -52,7 +52,7 @@ def load(
     std: Sequence[float] | None = None,
     classes: Sequence[str] | None = None,
     base: ModelLike | None = None,
-) -> Classifier:
+) -> Model:
     """Open a model as a module from sRGB pictures to logits.
 
     Args:
@@ -86,7 +86,7 @@ def load(
     return loaded
 
 
-def save(model: Classifier | Network, folder: PathLike) -> Path:
+def save(model: Model | Network, folder: PathLike) -> Path:
     """Write a model as a run folder, which must be new or empty."""
     path = store.new_run_folder(folder)
     store.write_model(load(model), path)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import torch
 
 from hueproof import processes
-from hueproof.models.classifier import Classifier
+from hueproof.models.model import Model
 from hueproof.nn.check import evaluating
 
 
 @contextlib.contextmanager
-def running(model: Classifier) -> Iterator[torch.device]:
+def running(model: Model) -> Iterator[torch.device]:
     """Evaluation mode, and the device for the pictures. A bare function gets them on the CPU."""
     best, home = processes.start(), model.device
     device = torch.device("cpu") if home is None else best if home.type == "cpu" else home

@@ -11,14 +11,14 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from hueproof.errors import InputError
+from hueproof.extras import import_extra
 from hueproof.files import PathLike, prepare_folder, read_json, replacing, write_json
 from hueproof.framing import Framing
 from hueproof.models import foreign
-from hueproof.models.classifier import Classifier
+from hueproof.models.model import Classifier, Model
 from hueproof.models.network import Architecture, Network
-from hueproof.models.paint import PaintDesign, PaintNetwork
 from hueproof.nn import Standardize
-from hueproof.nn.fronts import build_front, describe_front
+from hueproof.stored_kinds import build_layer, describe_layer
 
 FORMAT = 1
 DESCRIPTION, WEIGHTS, CHECKPOINT, ONNX_COPY = "model.json", "model.safetensors", "checkpoint.safetensors", "base.onnx"
@@ -51,14 +51,14 @@ def new_run_folder(path: PathLike) -> Path:
     return folder
 
 
-def wrap_network(network: Network, framing: Framing | None, classes: Any = None, name: str | None = None) -> Classifier:
+def wrap_network(network: Network, framing: Framing | None, classes: Any = None, name: str | None = None) -> Model:
     architecture = network.architecture
     origin = {"kind": "hueproof", **dataclasses.asdict(architecture)}
     embeds_only = not architecture.num_classes
     return Classifier(network, framing, classes, name=name or architecture.name, origin=origin, embeds_only=embeds_only)
 
 
-def _own_tensors(model: Classifier) -> dict[str, Tensor]:
+def _own_tensors(model: Model) -> dict[str, Tensor]:
     return {
         key: x
         for key, x in model.state_dict().items()
@@ -66,18 +66,18 @@ def _own_tensors(model: Classifier) -> dict[str, Tensor]:
     }
 
 
-def write_model(model: Classifier, folder: Path) -> None:
+def write_model(model: Model, folder: Path) -> None:
     """The description goes last, so a folder that has one is whole."""
     for part in model.network.modules():
         if isinstance(part, foreign.Onnx):
-            onnx = foreign.import_extra("onnx", "onnx")
+            onnx = import_extra("onnx", "onnx")
             with replacing(folder / ONNX_COPY) as temporary:
                 onnx.save(onnx.load(part.path), temporary)  # which also takes in weights kept beside the file
     write_tensors(folder / WEIGHTS, _own_tensors(model))
     description = {
         "format": FORMAT,
         "network": model.origin,
-        "front": [describe_front(layer) for layer in model.front],
+        "front": [describe_layer(layer) for layer in model.front],
         "framing": None if model.framing is None else dataclasses.asdict(model.framing),
         "embeds_only": model.embeds_only,
         "assumptions": model.assumptions,
@@ -105,7 +105,7 @@ def with_normalisation(network: nn.Module, origin: dict[str, Any]) -> nn.Module:
     return nn.Sequential(Standardize(*given), network) if given else network
 
 
-def _rebuild(folder: Path, origin: dict[str, Any], base: Classifier | None) -> nn.Module:
+def _rebuild(folder: Path, origin: dict[str, Any], base: Model | None) -> nn.Module:
     kind = origin["kind"]
     if kind == "callable" and base is None:
         raise InputError(f"{folder} hardens a Python callable, and a run holds no code; name it again with --base")
@@ -116,7 +116,7 @@ def _rebuild(folder: Path, origin: dict[str, Any], base: Classifier | None) -> n
     if kind == "hueproof":
         return Network(Architecture(**{key: value for key, value in origin.items() if key != "kind"}))
     if kind == "paint":
-        return PaintNetwork(PaintDesign(**{key: value for key, value in origin.items() if key != "kind"}))
+        return build_layer(origin)
     if kind == "timm":
         return foreign.from_timm(origin["name"], pretrained=False).network
     if kind == "transformers":
@@ -126,7 +126,7 @@ def _rebuild(folder: Path, origin: dict[str, Any], base: Classifier | None) -> n
     raise ValueError(f"unknown kind of network {kind!r}")
 
 
-def read_model(folder: Path, base: Classifier | None = None) -> Classifier:
+def read_model(folder: Path, base: Model | None = None) -> Model:
     description = read_description(folder)
     tensors, _ = read_tensors(folder / WEIGHTS)
     try:
@@ -142,7 +142,7 @@ def read_model(folder: Path, base: Classifier | None = None) -> Classifier:
             name=folder.resolve().name,
             origin=description["network"],
             embeds_only=description["embeds_only"],
-            front=[build_front(layer) for layer in description["front"]],
+            front=[build_layer(layer) for layer in description["front"]],
             assumptions=description["assumptions"],
         )
         if differing := sorted(set(tensors) ^ set(_own_tensors(model))):

@@ -43,6 +43,10 @@ class Canonical(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self.form.restore(images, self.measure(images), self.target)
 
+    def describe(self) -> dict[str, str]:
+        """The arguments that a run stores."""
+        return {"form": self.form.name}
+
     def extra_repr(self) -> str:
         return repr(self.form.name)
 

@@ -8,13 +8,13 @@ from torch import Tensor, nn
 
 from hueproof.color import ColorGroup
 from hueproof.errors import InputError, unknown
-from hueproof.kernels.hashing import fingerprint
-from hueproof.kernels.launch import can_launch, needs_gradient
 from hueproof.nn.base import Device, GroupConvBase, PaddingMode, Size
 from hueproof.nn.fourier import differences, fourier_basis
 from hueproof.nn.fused_norm import Epilogue
 from hueproof.nn.layout import each_element, from_planes, to_planes
 from hueproof.nn.tiled import TiledConvolution, TiledFunction
+from hueproof.ops.hashing import fingerprint
+from hueproof.ops.launch import can_launch, needs_gradient
 
 Method = Literal["auto", "dense", "fourier", "tiled", "winograd"]
 

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from hueproof.kernels.arithmetic import maximum, where
-from hueproof.kernels.lanes import WIDTH, load, spread, store
-from hueproof.kernels.launch import Kernel, flat, needs_reference, reference_gradients, share
-from hueproof.kernels.memory import allocate
+from hueproof.ops.arithmetic import maximum, where
+from hueproof.ops.lanes import WIDTH, load, spread, store
+from hueproof.ops.launch import Kernel, flat, needs_reference, reference_gradients, share
+from hueproof.ops.memory import allocate
 
 _NOTHING = np.empty(0, np.float32)
 _BLOCK = 32  # rows summed in float32 before the sum moves to float64

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from hueproof.color import ColorGroup, Lift
 from hueproof.errors import InputError
-from hueproof.kernels.launch import can_launch, needs_gradient
 from hueproof.nn.base import Device, GroupConvBase, PaddingMode, Size
 from hueproof.nn.fused_norm import Epilogue
 from hueproof.nn.layout import channels_last, from_planes, to_planes
 from hueproof.nn.tiled import TiledFunction
+from hueproof.ops.launch import can_launch, needs_gradient
 
 _TILED_FROM = 25  # taps
 

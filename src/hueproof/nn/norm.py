@@ -8,11 +8,11 @@ from torch import Tensor, distributed, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from hueproof.errors import InputError
-from hueproof.kernels.launch import can_launch, needs_gradient
 from hueproof.nn.conv import GroupConv2d
 from hueproof.nn.fused_norm import Epilogue, FusedBatchNorm, mean_and_variance, normalising
 from hueproof.nn.layout import from_planes, to_planes
 from hueproof.nn.lift import LiftConv2d
+from hueproof.ops.launch import can_launch, needs_gradient
 from hueproof.processes import add_up
 
 

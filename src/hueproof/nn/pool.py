@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from hueproof.errors import InputError, unknown
-from hueproof.kernels.arithmetic import where
-from hueproof.kernels.lanes import WIDTH, load, spread, store
-from hueproof.kernels.launch import (
+from hueproof.nn.layout import each_element, from_planes, to_planes
+from hueproof.ops.arithmetic import where
+from hueproof.ops.lanes import WIDTH, load, spread, store
+from hueproof.ops.launch import (
     Kernel,
     can_launch,
     flat,
@@ -20,8 +21,7 @@ from hueproof.kernels.launch import (
     reference_gradients,
     share,
 )
-from hueproof.kernels.memory import allocate
-from hueproof.nn.layout import each_element, from_planes, to_planes
+from hueproof.ops.memory import allocate
 
 Window = tuple[int, int, int]  # size, stride, padding
 

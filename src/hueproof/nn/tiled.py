@@ -16,10 +16,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hueproof.kernels.lanes import WIDTH, padded
-from hueproof.kernels.launch import flat, needs_reference, reference_gradients
-from hueproof.kernels.matrices import ROWS
-from hueproof.kernels.memory import allocate
 from hueproof.nn.fourier import fourier_basis
 from hueproof.nn.fused_norm import Epilogue
 from hueproof.nn.tile_kernels import (
@@ -36,6 +32,10 @@ from hueproof.nn.tile_kernels import (
     Work,
     convolve_tiles,
 )
+from hueproof.ops.lanes import WIDTH, padded
+from hueproof.ops.launch import flat, needs_reference, reference_gradients
+from hueproof.ops.matrices import ROWS
+from hueproof.ops.memory import allocate
 
 Pair = tuple[int, int]
 

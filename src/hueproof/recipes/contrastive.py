@@ -13,7 +13,8 @@ from hueproof.color.statistics import hue_distance, hue_histogram
 from hueproof.data import Data, Pictures, to_float
 from hueproof.recipes.workbench import Workbench
 from hueproof.reporting.reproduction import Claim, Reproduction, Table
-from hueproof.training import Run, nearest_neighbours
+from hueproof.tasks.neighbours import nearest_neighbours
+from hueproof.training import Run
 
 _METHODS = {"MoCo": "moco", "SimCLR": "simclr", "SimSiam": "simsiam"}
 _QUICK: dict[str, Any] = {

@@ -4,11 +4,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from hueproof.api.auditing import Audit, audit, report_folder
 from hueproof.data import coloured_digits
 from hueproof.files import PathLike
 from hueproof.reporting.audit import write_audit
 from hueproof.training import train
+from hueproof.workflows.auditing import Audit, audit, report_folder
 
 _SHARED: dict[str, Any] = {"model": "cnn4", "epochs": 6, "batch_size": 32, "learning_rate": 0.005, "score_every": 6}
 _NETWORKS: dict[str, dict[str, Any]] = {

@@ -16,9 +16,9 @@ from hueproof.data import Pictures
 from hueproof.data.sources import Files
 from hueproof.errors import InputError
 from hueproof.files import PathLike, prepare_folder, replacing, write_csv, write_json
+from hueproof.object_colors.prediction import ObjectColors
+from hueproof.object_colors.scoring import ColorScore
 from hueproof.progress import task
-from hueproof.recognition.prediction import ObjectColors
-from hueproof.recognition.scoring import ColorScore
 from hueproof.reporting.page import COLOURS, drawing, label, line_style, new_figure, write_page
 from hueproof.reporting.run import confusion_figure
 from hueproof.training.run import holds_run

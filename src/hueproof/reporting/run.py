@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from torch import Tensor, nn
 
-from hueproof.models import Classifier, Network
+from hueproof.models import Model, Network
 from hueproof.nn.check import evaluating
 from hueproof.reporting.page import drawing, label, line_style, new_figure, write_page
 from hueproof.training import Run
@@ -58,7 +58,7 @@ def confusion_figure(rows: list[list[int]], classes: list[str]) -> Figure:
     return figure
 
 
-def _blocks(model: Classifier) -> list[tuple[str, str, int]]:
+def _blocks(model: Model) -> list[tuple[str, str, int]]:
     """The network's parts in the order that they run: name, shape of the output, and parameters."""
     network, found = model.network, []
     assert model.framing is not None

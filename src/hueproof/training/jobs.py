@@ -13,10 +13,10 @@ from hueproof import processes
 from hueproof.color import Jitter, Symmetry
 from hueproof.data import Data, DataLike, Decoded, Pictures, load_data
 from hueproof.errors import InputError, unknown
+from hueproof.extras import import_extra
 from hueproof.files import PathLike
 from hueproof.framing import Framing
 from hueproof.models import Network, cost
-from hueproof.models.foreign import import_extra
 from hueproof.models.store import wrap_network
 from hueproof.progress import log
 from hueproof.settings import Method, Settings, read_settings

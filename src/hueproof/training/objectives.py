@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from hueproof import processes
-from hueproof.models import Classifier, Network
+from hueproof.models import Model, Network
 from hueproof.nn import GroupBatchNorm
 from hueproof.training.losses import info_nce, negative_cosine, nt_xent
 from hueproof.training.views import Batch, Views
@@ -25,7 +25,7 @@ class Objective(nn.Module):
 
 
 class OnViews(Objective):
-    def __init__(self, network: Network | Classifier, views: Views) -> None:
+    def __init__(self, network: Network | Model, views: Views) -> None:
         super().__init__()
         self.network, self.views = network, views
 

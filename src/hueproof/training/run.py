@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from hueproof import processes
 from hueproof.errors import InputError
 from hueproof.files import PathLike, prepare_folder, write_json
-from hueproof.models import Classifier, Cost, load
+from hueproof.models import Cost, Model, load
 from hueproof.models.store import CHECKPOINT, DESCRIPTION, FORMAT, new_run_folder, read_description, write_model
 from hueproof.settings import Settings
 
@@ -41,7 +41,7 @@ class Run:
     finished: bool = False
 
     @functools.cached_property
-    def model(self) -> Classifier:
+    def model(self) -> Model:
         return load(self.folder)
 
     @property
@@ -67,7 +67,7 @@ class Run:
         except (KeyError, TypeError, InputError) as error:
             raise InputError(f"{folder / RECORD} is damaged: {error}") from None
 
-    def finish(self, model: Classifier) -> None:
+    def finish(self, model: Model) -> None:
         processes.on_main(lambda: write_model(model, self.folder))
         self.finished = True
         self.write()

@@ -9,7 +9,10 @@ from torch import Tensor
 from hueproof.data import Decoded
 from hueproof.models import Network
 from hueproof.nn.check import evaluating
-from hueproof.training.evaluate import apply_to, confusions, fit_linear, knn_predict
+from hueproof.tasks.linear_probe import fit_linear
+from hueproof.tasks.neighbours import knn_predict
+from hueproof.tasks.statistics import confusions
+from hueproof.training.evaluate import apply_to
 from hueproof.training.loop import Scores
 from hueproof.training.run import SUPERVISED, Run
 

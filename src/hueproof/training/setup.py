@@ -12,7 +12,7 @@ from hueproof.data import Data, Pictures, to_float
 from hueproof.data.pictures import WHOLE
 from hueproof.errors import InputError, some
 from hueproof.framing import Framing
-from hueproof.models import Classifier, Network, create_model, load
+from hueproof.models import Model, Network, create_model, load
 from hueproof.models.slots import slots_from_names
 from hueproof.settings import Settings
 from hueproof.training.schedule import default_rates
@@ -58,7 +58,7 @@ def choose_splits(data: Data, settings: Settings, needs_labels: bool) -> tuple[d
     return splits, notes
 
 
-def load_start(settings: Settings) -> Classifier | None:
+def load_start(settings: Settings) -> Model | None:
     if settings.start is None:
         return None
     start = load(settings.start)
@@ -71,7 +71,7 @@ def _timm_name(settings: Settings) -> str | None:
     return settings.model.removeprefix("timm:") if settings.model.startswith("timm:") else None
 
 
-def resolve(given: Mapping[str, Any], train: Pictures, start: Classifier | None, contrastive: bool) -> Settings:
+def resolve(given: Mapping[str, Any], train: Pictures, start: Model | None, contrastive: bool) -> Settings:
     """The settings with every default filled in, as the run stores them."""
     settings = Settings.of(given)
     if start is not None:
@@ -88,7 +88,7 @@ def resolve(given: Mapping[str, Any], train: Pictures, start: Classifier | None,
     if size is None and start is not None and start.framing is not None:
         size = start.framing.size[0]
     elif size is None and timm_name:
-        from hueproof.models.timm_body import timm_config
+        from hueproof.models.timm_models import timm_config
 
         size = timm_config(timm_name)["input_size"][1]
     rate, decay = default_rates(settings.optimizer, pretrained=start is not None or "." in (timm_name or ""))
@@ -113,7 +113,7 @@ def _statistics(train: Pictures, symmetry: Symmetry, side: int) -> dict[str, lis
     return {"mean": mean.round(decimals=5).tolist(), "std": std.clamp_min(0.01).round(decimals=5).tolist()}
 
 
-def build_network(settings: Settings, train: Pictures, classes: tuple[str, ...], start: Classifier | None) -> Network:
+def build_network(settings: Settings, train: Pictures, classes: tuple[str, ...], start: Model | None) -> Network:
     """The network with its first weights, which depend only on the seed and the architecture."""
     symmetry, timm_name = Symmetry.of(settings.symmetry), _timm_name(settings)
     options = {name: getattr(settings, name) for name in _LAYER_OPTIONS}

@@ -12,7 +12,7 @@ from torch import Tensor
 from hueproof import processes
 from hueproof.color import Jitter, formulas
 from hueproof.data import to_float
-from hueproof.kernels.pixels import map_pixels
+from hueproof.ops.pixels import map_pixels
 from hueproof.training.resampling import blur, resample_boxes
 
 

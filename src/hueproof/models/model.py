@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -11,15 +11,22 @@ from hueproof.color import check_images
 from hueproof.errors import InputError
 from hueproof.framing import Framing
 
+TaskName = Literal["classification", "multilabel", "embedding", "segmentation", "detection"]
 
-class Classifier(nn.Module):
-    """From sRGB pictures (B, 3, H, W) in [0, 1], of any size, to logits.
+
+class Model(nn.Module):
+    """A network with all that it takes to use it. It reads sRGB pictures (B, 3, H, W) in [0, 1], of any size.
+
+    A picture passes through `front`, the framing, `corrections` and the network, in that order.
 
     Attributes:
         network: Reads framed sRGB pictures. It has `embed` if its embeddings can be had.
-        front: Hardening layers. They come before the framing, because resizing and colour shifts do not commute.
+        task: What the outputs are. Classification and multilabel give logits (B, K), and embedding (B, D).
+            Segmentation gives logits (B, K, h, w) that cover the whole picture. Detection gives a dictionary of
+            `boxes`, `labels` and `scores` for each picture, with corners in px of the picture as it was given.
+        front: Hardening layers that see the whole picture, because resizing and their shifts do not commute.
+        corrections: Hardening layers that see the framed picture, where they cost least.
         classes: The outputs' names, if they are known.
-        embeds_only: The outputs are embeddings, not logits.
         origin: How to build the network again, as it is stored in a run.
         assumptions: What had to be assumed about the model, for results to repeat.
         spec: The `MODEL` argument that it was loaded from, if any.
@@ -35,30 +42,41 @@ class Classifier(nn.Module):
         framing: Framing | None,
         classes: Sequence[str] | None = None,
         *,
+        task: TaskName = "classification",
         name: str = "model",
         origin: dict[str, Any] | None = None,
-        embeds_only: bool = False,
         front: Sequence[nn.Module] = (),
+        corrections: Sequence[nn.Module] = (),
         assumptions: Sequence[str] = (),
     ) -> None:
         super().__init__()
-        self.front, self.network = nn.Sequential(*front), network
-        self.framing, self.classes = framing, None if classes is None else tuple(classes)
-        self.name, self.origin = name, origin or {"kind": "callable"}
-        self.embeds_only, self.assumptions = embeds_only, tuple(assumptions)
+        self.front = nn.Sequential(*front)
+        self.corrections = nn.Sequential(*corrections)
+        self.network = network
+        self.framing = framing
+        self.classes = None if classes is None else tuple(classes)
+        self.task = task
+        self.name = name
+        self.origin = origin or {"kind": "callable"}
+        self.assumptions = tuple(assumptions)
         self.training = network.training
 
-    def replace(self, **changes: Any) -> "Classifier":
-        """Another classifier around the same network."""
-        kept = ("network", "framing", "classes", "name", "origin", "embeds_only", "front", "assumptions")
-        return Classifier(**{name: getattr(self, name) for name in kept} | changes)
+    def replace(self, **changes: Any) -> "Model":
+        """Another model around the same network."""
+        kept = ("network", "framing", "classes", "task", "name", "origin", "front", "corrections", "assumptions")
+        return Model(**{name: getattr(self, name) for name in kept} | changes)
+
+    @property
+    def embeds_only(self) -> bool:
+        return self.task == "embedding"
 
     def prepare(self, images: Tensor) -> Tensor:
+        """The pictures as the network gets them."""
         check_images(images)
         if images.ndim != 4:
             raise InputError(f"a model takes a batch (B, 3, H, W), not {tuple(images.shape)}; try images[None]")
         images = self.front(images)
-        return images if self.framing is None else self.framing.tensor(images)
+        return self.corrections(images if self.framing is None else self.framing.tensor(images))
 
     def _apply_to(self, function: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
         prepared, copies = self.prepare(images), math.prod(getattr(layer, "views", 1) for layer in self.front)
@@ -96,6 +114,21 @@ class Classifier(nn.Module):
         if outputs.isnan().any() or outputs.isposinf().any():
             raise InputError(f"{self.name} gave scores that are not finite")
         return outputs.flatten(1).float()
+
+
+class Classifier(Model):
+    """A `Model` that gives logits or, with `embeds_only`, embeddings."""
+
+    def __init__(
+        self,
+        network: nn.Module,
+        framing: Framing | None,
+        classes: Sequence[str] | None = None,
+        *,
+        embeds_only: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__(network, framing, classes, task="embedding" if embeds_only else "classification", **options)
 
 
 def probabilities(outputs: Tensor) -> Tensor:

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import torch
 
 from hueproof import processes, training
-from hueproof.api.joining import then
 from hueproof.errors import InputError
 from hueproof.files import PathLike
-from hueproof.models import Classifier
+from hueproof.models import Model
 from hueproof.models.running import batch_size_for, running
 from hueproof.reporting.run import write_run
 from hueproof.training import Run
+from hueproof.workflows.joining import then
 
 
 def with_report(run: Run) -> Run:
@@ -42,7 +42,7 @@ class RunSummary:
     inference_ms: float  # for each picture of a batch, measured now
 
 
-def _inference_ms(model: Classifier) -> float:
+def _inference_ms(model: Model) -> float:
     assert model.framing is not None
     with running(model) as device:
         images = torch.rand(batch_size_for(*model.framing.size, device), 3, *model.framing.size, device=device)

@@ -20,20 +20,22 @@ from hueproof.errors import InputError
 from hueproof.files import PathLike, write_json
 from hueproof.framing import Framing
 from hueproof.models import Classifier, cost
-from hueproof.models.paint import EquivariantHead, PaintDesign, PaintNetwork, cone
 from hueproof.models.registry import get_family
 from hueproof.models.store import read_description
 from hueproof.nn.check import evaluating
+from hueproof.object_colors import truth
+from hueproof.object_colors.loading import load_objects
+from hueproof.object_colors.losses import ColorLoss, multi_hot
+from hueproof.object_colors.measure import Samples
+from hueproof.object_colors.model import RECORD, ColorModel
+from hueproof.object_colors.network import EquivariantHead, PaintDesign, PaintNetwork, cone
+from hueproof.object_colors.objects import Objects
+from hueproof.object_colors.palettes import Palette, load_palette
 from hueproof.progress import log
-from hueproof.recognition import truth
-from hueproof.recognition.loading import load_objects
-from hueproof.recognition.losses import ColorLoss, multi_hot
-from hueproof.recognition.measure import Samples
-from hueproof.recognition.model import RECORD, ColorModel
-from hueproof.recognition.objects import Objects
-from hueproof.recognition.palettes import Palette, load_palette
 from hueproof.settings import ColorSettings, Settings
-from hueproof.training.evaluate import apply_to, confusions, minimise
+from hueproof.tasks.linear_probe import minimise
+from hueproof.tasks.statistics import confusions
+from hueproof.training.evaluate import apply_to
 from hueproof.training.loop import Loop
 from hueproof.training.objectives import Objective
 from hueproof.training.run import Run, claim_folder

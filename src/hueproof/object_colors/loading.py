@@ -15,8 +15,8 @@ from hueproof.data.sources import Files
 from hueproof.data.tables import spellings
 from hueproof.errors import InputError
 from hueproof.files import PathLike
-from hueproof.recognition.boxes import Entry, fit_box, read_coco, read_csv_boxes, read_yolo, read_yolo_names
-from hueproof.recognition.objects import Object, Objects
+from hueproof.object_colors.boxes import Entry, fit_box, read_coco, read_csv_boxes, read_yolo, read_yolo_names
+from hueproof.object_colors.objects import Object, Objects
 
 _YOLO_NAMES = "classes.txt", "obj.names", "data.yaml", "dataset.yaml", "data.yml"
 _MOST_REPORTED = 20

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -29,7 +29,7 @@ class _TimmMaps(nn.Module):
     """A timm model up to its last stage of stride 16. Later ones cost as much again, and have lost sight of colour."""
 
     def __init__(self, name: str, pretrained: bool) -> None:
-        from hueproof.models.timm_body import create_timm, timm_config
+        from hueproof.models.timm_models import create_timm, timm_config
 
         super().__init__()
         config = timm_config(name)
@@ -135,3 +135,7 @@ class PaintNetwork(nn.Module):
         else:
             logits = self.head(features)
         return logits * self.calibration[0] + self.calibration[1]
+
+
+def rebuild(**design: Any) -> PaintNetwork:
+    return PaintNetwork(PaintDesign(**design))

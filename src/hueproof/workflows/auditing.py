@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from hueproof import auditing, processes
-from hueproof.api.joining import then
 from hueproof.errors import InputError
 from hueproof.files import PathLike, prepare_folder
 from hueproof.reporting.audit import write_audit
 from hueproof.training.run import holds_run
+from hueproof.workflows.joining import then
 
 
 def report_folder(out: PathLike) -> Path:

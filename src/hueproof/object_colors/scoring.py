@@ -10,13 +10,13 @@ from torch import Tensor
 from hueproof.color import ciede2000, delta_e76
 from hueproof.data import DataLike
 from hueproof.files import PathLike
-from hueproof.recognition import truth
-from hueproof.recognition.loading import load_objects
-from hueproof.recognition.losses import multi_hot
-from hueproof.recognition.model import PRESENT_FROM, ColorModel, load_model
-from hueproof.recognition.palettes import Palette, PaletteLike
-from hueproof.recognition.prediction import Method, read_colors
-from hueproof.training.evaluate import calibration_error, confusions
+from hueproof.object_colors import truth
+from hueproof.object_colors.loading import load_objects
+from hueproof.object_colors.losses import multi_hot
+from hueproof.object_colors.model import PRESENT_FROM, ColorModel, load_model
+from hueproof.object_colors.palettes import Palette, PaletteLike
+from hueproof.object_colors.prediction import Method, read_colors
+from hueproof.tasks.statistics import calibration_error, confusions
 
 _FINE_LEVELS, _COARSE_LEVELS = 1 << 16, 200
 _WIDEST_LOGIT = 64.0

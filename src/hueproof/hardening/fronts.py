@@ -11,9 +11,9 @@ from hueproof.color import formulas, get_action, rgb_to_hsv
 from hueproof.color.canonical import HueForm, pixel_grid, series_peak
 from hueproof.color.statistics import hue_tents, tents, thumbnails
 from hueproof.errors import InputError
-from hueproof.kernels.pixels import map_pixels
-from hueproof.nn.canonical import Canonical, at_least_float32, full_precision
+from hueproof.nn.canonical import at_least_float32, full_precision
 from hueproof.nn.fourier import differences
+from hueproof.ops.pixels import map_pixels
 
 _SIDE = 40  # of the thumbnail whose colours are counted
 
@@ -38,6 +38,9 @@ class NaturalHue(nn.Module):
         self.weight = nn.Parameter(torch.zeros(self.CELLS + self.HIDDEN, self.BINS))
         self.register_buffer("_differences", torch.from_numpy(differences([self.BINS])), persistent=False)
         self.requires_grad_(False)
+
+    def describe(self) -> dict[str, Any]:
+        return {}
 
     def histograms(self, images: Tensor) -> Tensor:
         """Hue histograms (B, cells, bins) of pixels sorted in several ways, none of which depends on hue.
@@ -97,6 +100,9 @@ class NearestShift(nn.Module):
         self.action = get_action(action)
         self.register_buffer("target", torch.zeros(4))
 
+    def describe(self) -> dict[str, Any]:
+        return {"action": self.action.name}
+
     @staticmethod
     def measure(images: Tensor) -> Tensor:
         """Mean red, green, blue and chroma."""
@@ -118,6 +124,9 @@ class Orbit(nn.Module):
             raise InputError(f"views must be from 2 to 64, not {views}")
         self.action, self.views = get_action(action), views
 
+    def describe(self) -> dict[str, Any]:
+        return {"action": self.action.name, "views": self.views}
+
     def forward(self, images: Tensor) -> Tensor:
         low, high = self.action.bounds
         if self.action.periodic:
@@ -125,20 +134,3 @@ class Orbit(nn.Module):
         else:
             amounts = self.action.sweep(self.views)
         return torch.cat([self.action.shift(images, amount) for amount in amounts])
-
-
-def describe_front(layer: nn.Module) -> dict[str, Any]:
-    if isinstance(layer, Canonical):
-        return {"kind": "canonical", "form": layer.form.name}
-    if isinstance(layer, NearestShift):
-        return {"kind": "nearest-shift", "action": layer.action.name}
-    if isinstance(layer, Orbit):
-        return {"kind": "orbit", "action": layer.action.name, "views": layer.views}
-    if isinstance(layer, NaturalHue):
-        return {"kind": "natural-hue"}
-    raise InputError(f"a {type(layer).__name__} in front of a model cannot be stored")
-
-
-def build_front(description: dict[str, Any]) -> nn.Module:
-    kinds = {"canonical": Canonical, "nearest-shift": NearestShift, "orbit": Orbit, "natural-hue": NaturalHue}
-    return kinds[description["kind"]](**{key: value for key, value in description.items() if key != "kind"})

@@ -9,7 +9,7 @@ from hueproof.data import DataLike, load_data, to_float
 from hueproof.data.pictures import WHOLE
 from hueproof.errors import InputError
 from hueproof.models import ModelLike, load
-from hueproof.models.classifier import probabilities
+from hueproof.models.model import probabilities
 from hueproof.models.running import batch_size_for, running
 from hueproof.progress import log, task
 

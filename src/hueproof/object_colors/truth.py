@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from hueproof.errors import InputError, some
-from hueproof.recognition.measure import box_colors, with_color_boxes
-from hueproof.recognition.objects import Objects
-from hueproof.recognition.palettes import Palette
+from hueproof.object_colors.measure import box_colors, with_color_boxes
+from hueproof.object_colors.objects import Objects
+from hueproof.object_colors.palettes import Palette
 
 
 @dataclass(frozen=True)

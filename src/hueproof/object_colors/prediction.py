@@ -10,12 +10,12 @@ from torch import Tensor
 from hueproof.data import to_float
 from hueproof.errors import InputError, unknown
 from hueproof.models.running import batch_size_for, running
+from hueproof.object_colors.boxes import Box
+from hueproof.object_colors.measure import FRAMING, Samples, average_color
+from hueproof.object_colors.model import PRESENT_FROM, ColorModel
+from hueproof.object_colors.objects import Objects
+from hueproof.object_colors.palettes import BIN_SIDE, Palette, PaletteLike, load_palette, to_hex
 from hueproof.progress import task
-from hueproof.recognition.boxes import Box
-from hueproof.recognition.measure import FRAMING, Samples, average_color
-from hueproof.recognition.model import PRESENT_FROM, ColorModel
-from hueproof.recognition.objects import Objects
-from hueproof.recognition.palettes import BIN_SIDE, Palette, PaletteLike, load_palette, to_hex
 
 Method = Literal["commonest", "median", "mean"]
 

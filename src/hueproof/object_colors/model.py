@@ -9,9 +9,9 @@ from torch import Tensor
 
 from hueproof.errors import InputError
 from hueproof.files import PathLike
-from hueproof.models import Classifier, load
+from hueproof.models import Model, load
 from hueproof.models.store import FORMAT, read_description
-from hueproof.recognition.palettes import Palette
+from hueproof.object_colors.palettes import Palette
 
 RECORD = "colors.json"
 PRESENT_FROM = 0.55  # the probability from which a sigmoid's colour counts
@@ -21,7 +21,7 @@ PRESENT_FROM = 0.55  # the probability from which a sigmoid's colour counts
 class ColorModel:
     """`classifier` gives calibrated logits for crops. Without `labelled_by_name`, its truth is that of colour boxes."""
 
-    classifier: Classifier
+    classifier: Model
     palette: Palette
     sigmoid: bool
     labelled_by_name: bool

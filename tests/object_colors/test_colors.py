@@ -12,10 +12,10 @@ from sklearn.metrics import roc_auc_score
 
 from hueproof import InputError, colors
 from hueproof.color import shift_hue
-from hueproof.models.paint import PaintDesign, PaintNetwork
-from hueproof.recognition import fitting
-from hueproof.recognition.losses import ColorLoss, class_weights
-from hueproof.recognition.prediction import read_colors
+from hueproof.object_colors import fitting
+from hueproof.object_colors.losses import ColorLoss, class_weights
+from hueproof.object_colors.network import PaintDesign, PaintNetwork
+from hueproof.object_colors.prediction import read_colors
 
 TINY = {"model": "cnn4", "size": 16, "epochs": 12, "batch_size": 16}
 

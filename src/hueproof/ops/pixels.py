@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from hueproof.errors import InputError
-from hueproof.kernels.lanes import WIDTH, load, spread, store
-from hueproof.kernels.launch import Kernel, can_launch, flat, needs_gradient, share
-from hueproof.kernels.memory import allocate
+from hueproof.ops.lanes import WIDTH, load, spread, store
+from hueproof.ops.launch import Kernel, can_launch, flat, needs_gradient, share
+from hueproof.ops.memory import allocate
 
 Formula = Callable[..., tuple[Any, Any, Any]]
 

@@ -17,8 +17,8 @@ from hueproof.color.canonical import pixel_grid
 from hueproof.color.differences import colors_to_lab
 from hueproof.data import to_float
 from hueproof.framing import Framing
-from hueproof.recognition.boxes import Box, fit_box
-from hueproof.recognition.objects import Object, Objects
+from hueproof.object_colors.boxes import Box, fit_box
+from hueproof.object_colors.objects import Object, Objects
 
 Average = Literal["mean", "median"]
 

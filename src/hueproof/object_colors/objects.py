@@ -12,7 +12,7 @@ from hueproof.data import Pictures
 from hueproof.data.pictures import in_batches
 from hueproof.errors import InputError
 from hueproof.framing import Framing
-from hueproof.recognition.boxes import Box, color_names
+from hueproof.object_colors.boxes import Box, color_names
 
 T = TypeVar("T")
 

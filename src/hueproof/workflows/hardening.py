@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from hueproof import auditing, hardening
-from hueproof.auditing.matching import ClassMap
 from hueproof.auditing.results import AuditResult, paired_interval
 from hueproof.color import ACTIONS
 from hueproof.data import Data, DataLike, Decoded, Pictures, load_data
@@ -17,10 +16,11 @@ from hueproof.errors import InputError
 from hueproof.files import PathLike, write_json
 from hueproof.framing import Framing
 from hueproof.hardening.finetune import check_tunable
-from hueproof.models import Classifier, ModelLike, load
+from hueproof.models import Model, ModelLike, load
 from hueproof.models.store import new_run_folder, write_model
 from hueproof.progress import log
 from hueproof.reporting.audit import write_audit
+from hueproof.tasks.class_matching import ClassMap
 
 _FEWEST_PICTURES = 8
 _MOST_FITTED = 4000
@@ -89,7 +89,7 @@ def harden(
     finetune: int = 0,
     limit: int | None = None,
     class_map: ClassMap | None = None,
-) -> Classifier:
+) -> Model:
     """Make a model invariant to colour shifts without retraining it. The result's `report` gives before and after.
 
     Args:

@@ -1,0 +1,1 @@
+"""What differs between classifying, embedding, segmenting and detecting. Each task is one module."""
