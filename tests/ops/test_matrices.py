@@ -3,9 +3,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hueproof.ops.launch import Kernel
-from hueproof.ops.matrices import Matrix, by_rows, multiply
-from hueproof.ops.memory import allocate
+from hueproof.ops.cpu.launch import Kernel
+from hueproof.ops.cpu.matrices import Matrix, by_rows, multiply
+from hueproof.ops.cpu.memory import allocate
 
 
 @Kernel

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from hueproof.errors import InputError
-from hueproof.ops.launch import is_eager
+from hueproof.ops import is_eager
 
 # Room for the overshoot of bicubic resizing and of added noise.
 _LOWEST, _HIGHEST = -0.5, 1.75

@@ -8,6 +8,7 @@ from hueproof.nn.lift import LiftConv2d
 from hueproof.nn.norm import ConvNorm, GroupBatchNorm, GroupInstanceNorm, GroupLayerNorm
 from hueproof.nn.plain import to_plain
 from hueproof.nn.pool import GroupAdaptiveAvgPool2d, GroupAvgPool2d, GroupDropout, GroupMaxPool2d, GroupPool
+from hueproof.nn.upsample import GroupUpsample
 
 __all__ = [
     "Canonical",
@@ -21,6 +22,7 @@ __all__ = [
     "GroupLayerNorm",
     "GroupMaxPool2d",
     "GroupPool",
+    "GroupUpsample",
     "LiftConv2d",
     "PermutingLinear",
     "Standardize",

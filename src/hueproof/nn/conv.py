@@ -13,7 +13,7 @@ from hueproof.nn.fourier import differences, fourier_basis
 from hueproof.nn.fused_norm import Epilogue
 from hueproof.nn.layout import each_element, from_planes, to_planes
 from hueproof.nn.tiled import TiledConvolution, TiledFunction
-from hueproof.ops.hashing import fingerprint
+from hueproof.ops.cpu.hashing import fingerprint
 from hueproof.ops.launch import can_launch, needs_gradient
 
 Method = Literal["auto", "dense", "fourier", "tiled", "winograd"]

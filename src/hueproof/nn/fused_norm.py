@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from hueproof.ops.arithmetic import maximum, where
-from hueproof.ops.lanes import WIDTH, load, spread, store
+from hueproof.ops.cpu.lanes import WIDTH, load, spread, store
+from hueproof.ops.cpu.memory import allocate
 from hueproof.ops.launch import Kernel, flat, needs_reference, reference_gradients, share
-from hueproof.ops.memory import allocate
 
 _NOTHING = np.empty(0, np.float32)
 _BLOCK = 32  # rows summed in float32 before the sum moves to float64

@@ -11,7 +11,8 @@ from torch.nn import functional as F
 from hueproof.errors import InputError, unknown
 from hueproof.nn.layout import each_element, from_planes, to_planes
 from hueproof.ops.arithmetic import where
-from hueproof.ops.lanes import WIDTH, load, spread, store
+from hueproof.ops.cpu.lanes import WIDTH, load, spread, store
+from hueproof.ops.cpu.memory import allocate
 from hueproof.ops.launch import (
     Kernel,
     can_launch,
@@ -21,7 +22,6 @@ from hueproof.ops.launch import (
     reference_gradients,
     share,
 )
-from hueproof.ops.memory import allocate
 
 Window = tuple[int, int, int]  # size, stride, padding
 

@@ -10,9 +10,9 @@ import numpy as np
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from hueproof.ops.arithmetic import maximum
-from hueproof.ops.lanes import WIDTH, load, spread, store
+from hueproof.ops.cpu.lanes import WIDTH, load, spread, store
+from hueproof.ops.cpu.matrices import PANEL, Matrix, block_transform, by_rows, multiply
 from hueproof.ops.launch import Kernel, share, subroutine
-from hueproof.ops.matrices import PANEL, Matrix, block_transform, by_rows, multiply
 
 # Winograd's F(4x4, 3x3), from the points 0, ±1, ±2 and infinity.
 WINOGRAD_INPUT = np.array(

@@ -32,10 +32,10 @@ from hueproof.nn.tile_kernels import (
     Work,
     convolve_tiles,
 )
-from hueproof.ops.lanes import WIDTH, padded
+from hueproof.ops.cpu.lanes import WIDTH, padded
+from hueproof.ops.cpu.matrices import ROWS
+from hueproof.ops.cpu.memory import allocate
 from hueproof.ops.launch import flat, needs_reference, reference_gradients
-from hueproof.ops.matrices import ROWS
-from hueproof.ops.memory import allocate
 
 Pair = tuple[int, int]
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from numba.extending import overload, register_jitable
 
-from hueproof.ops.lanes import binary_exponent, power_of_two, round_down, select
+from hueproof.ops.cpu.lanes import binary_exponent, power_of_two, round_down, select
 
 Value = Any  # a tensor, lanes or a plain number
 

@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from hueproof.data import to_float
-from hueproof.ops.lanes import WIDTH, load, spread, store
+from hueproof.ops.cpu.lanes import WIDTH, load, spread, store
+from hueproof.ops.cpu.memory import allocate
 from hueproof.ops.launch import Kernel, can_launch, flat, share
-from hueproof.ops.memory import allocate
 
 
 @Kernel

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hueproof.ops.launch import Kernel, flat, share
+from hueproof.ops.cpu.launch import Kernel, flat, share
 
 
 @Kernel

@@ -13,8 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from hueproof.ops.lanes import FLAGS, FLOATS, WIDTH, address, broadcast, call, constant, emit_loads, emit_stores
-from hueproof.ops.launch import subroutine
+from hueproof.ops.cpu.lanes import FLAGS, FLOATS, WIDTH, address, broadcast, call, constant, emit_loads, emit_stores
+from hueproof.ops.cpu.launch import subroutine
 
 Index = Any  # a whole number. Numba compiles anew for each literal in a tuple, so constants are given as `np.intp`
 
