@@ -157,3 +157,40 @@ def test_a_converted_resnet_starts_as_the_original_averaged_over_the_group(real_
     torch.testing.assert_close(converted.eval()(photos), expected, atol=1e-3, rtol=0)
     converted.train()(photos).sum().backward()
     assert converted.body[0].model.layer1[0].conv1.weight.grad[-1].abs().sum() > 0
+
+
+@pytest.mark.parametrize("symmetry", ["none", "hue3"])
+@pytest.mark.parametrize("name", hueproof.list_models())
+def test_every_architecture_lists_its_stages_and_segments(name, symmetry):
+    with torch.device("meta"):
+        model = create_model(name, 5, symmetry, width=6, task="segmentation")
+        images = torch.empty(2, 3, 64, 96)
+        found = [(maps.shape[1], 96 // maps.shape[-1], maps.ndim == 5) for maps in model.stage_maps(images)]
+        assert found == [(stage.channels, stage.stride, stage.group is not None) for stage in model.stages]
+        assert model(images[..., :45, :71]).shape == (2, 5, 45, 71)
+
+
+@pytest.mark.parametrize("name", ["test_resnet", "test_convnext", "test_efficientnet", "test_vit", "vgg11"])
+def test_timm_backbones_list_their_stages_and_segment(name):
+    with torch.device("meta"):
+        model = create_model(f"timm:{name}", 5, size=64, task="segmentation")
+        images = torch.empty(2, 3, 64, 64)
+        found = [(maps.shape[1], 64 // maps.shape[-1]) for maps in model.stage_maps(images)]
+        assert found == [(stage.channels, stage.stride) for stage in model.stages]
+        assert model(images).shape == (2, 5, 64, 64)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("resnet10", {"width": 4}), ("resnet10", {"width": 4, "stages": 2}), ("timm:test_resnet", {})]
+)
+def test_a_segmenters_masks_are_invariant(name, options, photos):
+    model = settled(create_model(name, 3, "hue3", task="segmentation", **options), photos)
+    assert nn.invariance_error(model, "hue", photos, [120, 240]) < 1e-4
+    assert nn.invariance_error(model, "hue", photos, [60]) > 1e-2
+
+
+def test_a_segmenters_classes_can_turn_with_the_hue(photos):
+    model = settled(create_model("cnn4", 3, "hue3", width=4, head="permute", task="segmentation"), photos)
+    torch.testing.assert_close(model(shift_hue(photos, 120)), model(photos).roll(1, 1), atol=1e-4, rtol=0)
+    told_the_hue = create_model("cnn4", 3, "hue:equivariant", width=4, task="segmentation")
+    assert nn.invariance_error(settled(told_the_hue, photos), "hue", photos, [120]) > 1e-2

@@ -1,12 +1,11 @@
 """DenseNet-BC (Huang et al., 2017)."""
 
-from collections import OrderedDict
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-from hueproof.models.layers import Body, Layers
+from hueproof.models.layers import Backbone, Layers
 from hueproof.models.resnet import Stem, make_stem
 from hueproof.nn import GroupAvgPool2d
 from hueproof.nn.layout import from_planes, to_planes
@@ -19,10 +18,11 @@ class Grow(nn.Sequential):
         return from_planes(torch.cat([to_planes(features), to_planes(super().forward(features))], -1))
 
 
-def densenet(layers: Layers, width: float, stem: Stem, *, depths: Sequence[int]) -> Body:
+def densenet(layers: Layers, width: float, stem: Stem, *, depths: Sequence[int]) -> Backbone:
     """`width` is that of the stem, and twice the growth rate."""
-    channels, growth = int(width), max(1, round(width / 2))
-    parts = OrderedDict(stem=make_stem(layers, channels, stem))
+    channels = int(width)
+    growth = max(1, round(width / 2))
+    parts = {"stem": make_stem(layers, channels, stem)}
     for stage, depth in enumerate(depths):
         modules: list[nn.Module] = []
         for _ in range(depth):
@@ -35,5 +35,5 @@ def densenet(layers: Layers, width: float, stem: Stem, *, depths: Sequence[int])
             # Pooling and a 1x1 convolution commute, and this order is four times cheaper.
             modules += [GroupAvgPool2d(2), layers.conv(channels, channels // 2, 1)]
             channels //= 2
-        parts[f"stage{stage + 1}"] = layers.end_stage(*modules, last=last)
-    return Body(nn.Sequential(parts), channels)
+        parts[f"stage{stage + 1}"] = layers.end_stage(*modules, channels=channels, halvings=0 if last else 1, last=last)
+    return layers.backbone(parts)

@@ -1,6 +1,7 @@
 """The layers that architectures are written with, so that each is written once for every symmetry."""
 
-from collections.abc import Sequence
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -36,6 +37,41 @@ class _Conv2d(nn.Conv2d):
         return convolve(images, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
 
 
+@dataclass(frozen=True)
+class Stage:
+    """The feature maps that one stage of a backbone gives."""
+
+    channels: int
+    stride: int  # px of the picture from one place in the maps to the next
+    group: ColorGroup | None = None  # with one the maps are (B, C, G, H, W), and otherwise (B, C, H, W)
+
+
+class Body(nn.Sequential):
+    """The layers of a backbone. They read sRGB pictures, and give the last features."""
+
+    def stage_maps(self, images: Tensor) -> list[Tensor]:
+        """The maps of every stage that the backbone lists."""
+        raise NotImplementedError
+
+
+class _Stages(Body):
+    def stage_maps(self, images: Tensor) -> list[Tensor]:
+        maps = [images]
+        for stage in self:
+            maps.append(stage(maps[-1]))
+        return maps[1:]
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """An architecture without its head."""
+
+    body: Body
+    channels: int  # of the last features
+    stages: tuple[Stage, ...]
+    published_head: nn.Linear | None = None  # the classifier that came with pretrained weights
+
+
 @dataclass
 class Layers:
     """Makes plain layers, or equivariant ones while `group` is set.
@@ -50,7 +86,9 @@ class Layers:
     equivariant_stages: int | None = None
     group_pool: Literal["max", "mean"] = "max"
     normalisation: tuple[Sequence[float], Sequence[float]] | None = None
+    always_pads: bool = False  # for maps that must cover the whole picture
     ended_stages: int = field(default=0, init=False)
+    stages: list[Stage] = field(default_factory=list, init=False)
 
     def first(
         self, outputs: int, size: int, stride: int = 1, padding: int | None = None, bias: bool = False
@@ -72,10 +110,12 @@ class Layers:
         groups: int = 1,
         bias: bool = False,
     ) -> nn.Module:
-        arguments = inputs, outputs, size, stride, size // 2 if padding is None else padding, 1, groups, bias
+        padding = size // 2 if padding is None else padding
         if self.group is None:
-            return _Conv2d(*arguments)
-        return GroupConv2d(self.group, *arguments, separable=self.separable)
+            return _Conv2d(inputs, outputs, size, stride, padding, groups=groups, bias=bias)
+        return GroupConv2d(
+            self.group, inputs, outputs, size, stride, padding, groups=groups, bias=bias, separable=self.separable
+        )
 
     def norm(self, channels: int) -> nn.Module:
         return NORMS[self.norm_kind](channels)
@@ -89,19 +129,23 @@ class Layers:
         """A padded convolution, a norm and ReLU."""
         return self.normed(self.conv(inputs, outputs, size, stride, groups=groups), outputs, relu)
 
-    def end_stage(self, *modules: nn.Module, last: bool = False) -> nn.Sequential:
+    def list_stage(self, channels: int, halvings: int) -> None:
+        """Note the maps of the body's next part, which halves their sides `halvings` times."""
+        stride = (self.stages[-1].stride if self.stages else 1) * 2**halvings
+        self.stages.append(Stage(channels, stride, self.group))
+
+    def end_stage(self, *modules: nn.Module, channels: int, halvings: int = 0, last: bool = False) -> nn.Sequential:
+        """The modules as one stage, which gives `channels` maps. The group is pooled here if its stages are over."""
         self.ended_stages += 1
         if last and (self.equivariant_stages or 0) > self.ended_stages:
             raise InputError(f"stages is {self.equivariant_stages}, but this architecture has {self.ended_stages}")
+        stage = nn.Sequential(*modules)
         if self.ended_stages == self.equivariant_stages and not last:
             self.group = None
-            return nn.Sequential(*modules, GroupPool(self.group_pool))
-        return nn.Sequential(*modules)
+            stage.append(GroupPool(self.group_pool))
+        self.list_stage(channels, halvings)
+        return stage
 
-
-@dataclass(frozen=True)
-class Body:
-    """An architecture without its head: sRGB pictures in, `channels` feature maps out."""
-
-    layers: nn.Sequential
-    channels: int
+    def backbone(self, parts: Mapping[str, nn.Module]) -> Backbone:
+        """The finished backbone, with one part for each stage that was listed."""
+        return Backbone(_Stages(OrderedDict(parts)), self.stages[-1].channels, tuple(self.stages))

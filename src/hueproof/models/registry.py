@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hueproof.errors import unknown
 from hueproof.models import small
 from hueproof.models.densenet import densenet
-from hueproof.models.layers import Body, Norm
+from hueproof.models.layers import Backbone, Norm
 from hueproof.models.resnet import Stem, resnet
 
 
@@ -15,7 +15,7 @@ from hueproof.models.resnet import Stem, resnet
 class Family:
     """An architecture's builder and defaults. Those without a choice of stem have `stem=None`."""
 
-    build: Callable[..., Body]
+    build: Callable[..., Backbone]
     width: int
     summary: str
     stem: Stem | None = None
@@ -23,7 +23,7 @@ class Family:
     smallest_side: int = 1
 
 
-def _resnet(*depths: int, **options: int) -> Callable[..., Body]:
+def _resnet(*depths: int, **options: int) -> Callable[..., Backbone]:
     return functools.partial(resnet, depths=depths, **options)  # type: ignore[arg-type]
 
 
