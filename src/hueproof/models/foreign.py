@@ -16,7 +16,8 @@ from torch import Tensor, nn
 from hueproof.errors import InputError
 from hueproof.extras import import_extra
 from hueproof.framing import Framing
-from hueproof.models.model import Classifier, Model
+from hueproof.models.model import DENSE_TASKS, Classifier, Model, make_model
+from hueproof.models.probing import USUAL_SIZES, Findings, probe
 from hueproof.nn import Standardize
 
 ONNX_METADATA = "hueproof"
@@ -183,9 +184,13 @@ class _Callable(nn.Module):
         super().__init__()
         self.function = function
         self.training = getattr(function, "training", False)
+        self.takes_list = False
 
-    def forward(self, images: Tensor) -> Tensor:
-        output = self.function(images)
+    def forward(self, images: Tensor) -> Any:
+        output = self.function(list(images) if self.takes_list else images)
+        if isinstance(output, list) and output and isinstance(output[0], dict):
+            return [{key: torch.as_tensor(value) for key, value in found.items()} for found in output]
+        output = output["out"] if isinstance(output, dict) and "out" in output else output
         return torch.as_tensor(getattr(output, "logits", output), device=images.device)
 
 
@@ -200,7 +205,16 @@ def from_callable(function: Callable[[Tensor], Any], name: str | None = None) ->
     framing = Framing.square(side) if isinstance(side, int) else None
     name = name or getattr(function, "__name__", type(function).__name__)
     classes, embeds_only = getattr(function, "classes", None), getattr(function, "embeds_only", False)
-    return Classifier(_Callable(function), framing, classes, name=name, embeds_only=embeds_only)
+    network, sizes = _Callable(function), USUAL_SIZES if framing is None else [framing.size]
+    if (found := probe(network, sizes)) is None:
+        network.takes_list = True
+        found = probe(network, sizes[:1])
+        network.takes_list = found is not None
+    found = found or Findings("classification")
+    task = getattr(function, "task", "embedding" if embeds_only else found.task)
+    if framing is not None and task in DENSE_TASKS:
+        framing = Framing.squash(*framing.size)
+    return make_model(network, framing, classes, name=name, task=task, activation=found.activation)
 
 
 def import_callable(spec: str) -> Callable[[Tensor], Any]:
