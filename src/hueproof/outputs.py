@@ -113,7 +113,7 @@ def locked_folder(path: PathLike) -> Iterator[Path]:
             folder.rmdir()
 
 
-def _move_in(stage: Path, folder: Path, kind: str) -> None:
+def _move_in(stage: Path, folder: Path, kind: str, keep: bool) -> None:
     earlier = (_read_mark(folder) or _Mark(kind)).files
     files = {path.relative_to(stage).as_posix(): [_checksum(path)] for path in stage.rglob("*") if path.is_file()}
     if taken := [name for name in files if name not in earlier and os.path.lexists(folder / name)]:
@@ -121,16 +121,19 @@ def _move_in(stage: Path, folder: Path, kind: str) -> None:
     # Until the last file has arrived, the mark admits both versions, so that a command that is killed can run again.
     either = {name: earlier.get(name, []) + files.get(name, []) for name in earlier | files}
     write_json(folder / MARK, asdict(_Mark(kind, finished=False, files=either)))
-    for name in earlier.keys() - files.keys():
+    kept = {name: checksums for name, checksums in earlier.items() if keep and (folder / name).is_file()}
+    for name in earlier.keys() - files.keys() - kept.keys():
         (folder / name).unlink(missing_ok=True)
     for name in sorted(files, key=lambda name: name.endswith(".json")):  # a description follows what it describes
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (stage / name).replace(folder / name)
-    write_json(folder / MARK, asdict(_Mark(kind, finished=True, files=files)))
+    write_json(folder / MARK, asdict(_Mark(kind, finished=True, files=kept | files)))
 
 
 @contextlib.contextmanager
-def output_folder(path: PathLike, kind: str, inputs: Iterable[object] = (), *, replace: bool = True) -> Iterator[Path]:
+def output_folder(
+    path: PathLike, kind: str, inputs: Iterable[object] = (), *, replace: bool = True, keep: bool = False
+) -> Iterator[Path]:
     """A hidden folder to write into. Its files move into `path` when the block ends without an error.
 
     Args:
@@ -138,6 +141,7 @@ def output_folder(path: PathLike, kind: str, inputs: Iterable[object] = (), *, r
         kind: The command's name. Results replace only those of the same command.
         inputs: The command's other arguments. None that is a path may lie in the folder.
         replace: Whether finished results may be replaced. For a model they may not.
+        keep: Whether earlier results that are not written again stay. By default they are removed.
 
     With several processes, all enter the block, and the first one does the moving.
     """
@@ -153,7 +157,7 @@ def output_folder(path: PathLike, kind: str, inputs: Iterable[object] = (), *, r
 
         def finish() -> None:
             check_folder(stage.parent, kind, inputs, replace=replace)  # the work may have taken hours
-            _move_in(stage, stage.parent, kind)
+            _move_in(stage, stage.parent, kind, keep)
 
         stage = processes.on_main(claim)
         yield stage

@@ -1,43 +1,22 @@
 """Matching a data set's classes to a model's outputs."""
 
 import os
-import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from hueproof.data.pictures import clean_name
 from hueproof.data.tables import read_table
 from hueproof.errors import InputError, some
 from hueproof.files import PathLike, read_json
+from hueproof.tasks.class_names import OutputFinder
 
 ClassMap = PathLike | Mapping[str, Any]
-
-# The ImageNet classes that make up each of the 16 categories of Geirhos et al. (2019).
-_CATEGORIES = {
-    "airplane": "404",
-    "bear": "294-297",
-    "bicycle": "444 671",
-    "bird": "8 10-16 18-20 22-24 80-83 87-96 98-100 127-133 135-145",
-    "boat": "472 554 625 814 914",
-    "bottle": "440 720 737 898 899 901 907",
-    "car": "436 511 817",
-    "cat": "281-286",
-    "chair": "423 559 765 857",
-    "clock": "409 530 892",
-    "dog": "152-191 193-203 205-226 228-241 243-250 252-257 259 261-263 265-268",
-    "elephant": "385 386",
-    "keyboard": "508 878",
-    "knife": "499",
-    "oven": "766",
-    "truck": "555 569 656 675 717 734 864 867",
-}
+_SAME_LIST = 0.95  # with this share of names in the same places, the others are only worded differently
 
 
 @dataclass
@@ -48,9 +27,12 @@ class Matching:
     restricted: bool = False  # only matched outputs compete
     skipped: list[int] = field(default_factory=list)  # classes that the user's map leaves out
     notes: list[str] = field(default_factory=list)
+    problem: str | None = None  # why there is no match, though there are labels
 
-    def decide(self, probabilities: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+    def decide(self, probabilities: Any, classes: int) -> tuple[Any, Any]:
         """Each picture's answer and its probability. An output that is no class of the data is numbered after them."""
+        import torch
+
         if self.restricted:
             means = torch.stack([probabilities[:, outputs].mean(1) for outputs in self.outputs.values()], 1)
             confidence, best = (means / means.sum(1, keepdim=True).clamp_min(1e-30)).max(1)
@@ -61,38 +43,12 @@ class Matching:
         confidence, best = probabilities.max(1)
         return torch.from_numpy(answers)[best], confidence
 
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", clean_name(name).casefold()).strip()
-
-
-def _is_imagenet(names: Sequence[str] | None, count: int) -> bool:
-    return count == 1000 and (names is None or (names[0].startswith("tench") and names[999].startswith("toilet")))
-
-
-class _Finder:
-    """Finds outputs by whole name, by WordNet number, by first synonym or by any synonym, in that order."""
-
-    def __init__(self, names: Sequence[str] | None, count: int) -> None:
-        self.tiers: list[dict[str, list[int]]] = [defaultdict(list) for _ in range(4)]
-        for index, name in enumerate(names or ()):
-            synonyms = [_plain(part) for part in name.split(",")]
-            for tier, keys in zip(self.tiers, ([name], [_plain(name)], synonyms[:1], set(synonyms)), strict=True):
-                for key in keys:
-                    tier[key].append(index)
-        self.imagenet = _is_imagenet(names, count)
-
-    def __call__(self, name: str, likely: int | None = None) -> int | None:
-        if self.imagenet and re.match(r"n\d{8}(?!\d)", name):
-            from timm.data import ImageNetInfo
-
-            numbers = ImageNetInfo().label_names()
-            return numbers.index(name[:9]) if name[:9] in numbers else None
-        found = [self.tiers[0].get(name, []), *(tier.get(_plain(name), []) for tier in self.tiers[1:])]
-        if any(likely in indices for indices in (found[:1] if found[0] else found)):
-            return likely
-        candidates = next(filter(None, found), [])
-        return candidates[0] if len(candidates) == 1 else None
+    def class_of_each_output(self, outputs: int, classes: int) -> np.ndarray:
+        """An output that is none of the data's `classes` is numbered after them."""
+        numbers = np.arange(outputs) + classes
+        for label, indices in self.outputs.items():
+            numbers[indices] = label
+        return numbers
 
 
 def read_class_map(source: ClassMap) -> dict[str, list[str | int]]:
@@ -106,73 +62,99 @@ def read_class_map(source: ClassMap) -> dict[str, list[str | int]]:
             entries[row["data"]] += [row["model"]] if row["model"] else []
     if not isinstance(entries, Mapping):
         raise InputError(f"{source} must map each of the data's classes to the model's")
-    listed = {
-        clean_name(str(name)): [] if x is None else list(x) if isinstance(x, list | tuple) else [x]
-        for name, x in entries.items()
-    }
-    if wrong := [name for name, targets in listed.items() if not all(type(x) in (str, int) for x in targets)]:
-        raise InputError(f"the class map gives {wrong[0]!r} something that is neither a class name nor a number")
+    listed = {}
+    for name, given in entries.items():
+        targets = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+        if not all(type(target) in (str, int) for target in targets):
+            raise InputError(f"the class map gives {name!r} something that is neither a class name nor a number")
+        listed[clean_name(str(name))] = targets
     return listed
 
 
-def _mapped(given: ClassMap, classes: Sequence[str], find: _Finder, count: int) -> dict[int, list[int]]:
+def _by_class_map(given: ClassMap, classes: Sequence[str], find: OutputFinder, count: int) -> dict[int, list[int]]:
     outputs = {}
     for name, targets in read_class_map(given).items():
         if name not in classes:
             raise InputError(f"the class map names {name!r}, which is not among the data's classes ({some(classes)})")
-        indices = []
+        indices = set()
         for target in targets:
             index = find(target.strip()) if isinstance(target, str) else target
-            index = int(target) if index is None and str(target).strip().isdecimal() else index
+            if index is None and str(target).strip().isdecimal():
+                index = int(target)
             if index is None or not 0 <= index < count:
                 raise InputError(
                     f"the class map gives {name!r} the output {target!r}, which is not one class of the model"
                 )
-            indices.append(index)
-        outputs[classes.index(name)] = sorted(set(indices))
+            indices.add(index)
+        outputs[classes.index(name)] = sorted(indices)
     return outputs
 
 
-def _spans(text: str) -> list[int]:
-    return [index for span in text.split() for index in range(int(span.split("-")[0]), int(span.split("-")[-1]) + 1)]
+def _by_name(classes: Sequence[str], find: OutputFinder, count: int) -> dict[int, list[int]]:
+    same_count = len(classes) == count
+    found = {label: find(name, label if same_count else None) for label, name in enumerate(classes)}
+    if same_count and sum(label == index for label, index in found.items()) >= _SAME_LIST * count:
+        taken = set(found.values())
+        found |= {label: label for label, index in found.items() if index is None and label not in taken}
+    return {label: [index] for label, index in found.items() if index is not None}
 
 
-def match_classes(
+def _by_position(classes: Sequence[str]) -> list[Matching]:
+    """In the data's order and, if that differs, in the order of text, which torchvision's ImageFolder trains in."""
+    orders = {"the data's order": list(classes)}
+    if sorted(classes) != list(classes) and all(name.isdecimal() for name in classes):
+        orders = {"numeric order": list(classes), "the order of text, as ImageFolder has them": sorted(classes)}
+    matchings = []
+    for title, order in orders.items():
+        note = f"The model does not name its classes, so they are taken in {title}: {some(order)}."
+        if len(orders) > 1:
+            note += " Of the numeric order and that of text, this scored better; --classes sets it."
+        places = {name: place for place, name in enumerate(order)}
+        matchings.append(Matching({label: [places[name]] for label, name in enumerate(classes)}, notes=[note]))
+    return matchings
+
+
+def possible_matchings(
     classes: Sequence[str],
     present: Sequence[int],
     names: Sequence[str] | None,
     count: int,
     given: ClassMap | None,
     restrict: bool,
-) -> Matching:
-    """Match `classes`, of which `present` have pictures, to `count` outputs. One unmatched class means no match."""
-    if given is None and set(classes) == set(_CATEGORIES) and _is_imagenet(names, count):
+) -> list[Matching]:
+    """Match `classes`, of which `present` are in the labels, to `count` outputs. One unmatched class means no match.
+
+    There are several matchings only where the names cannot tell which is meant.
+    """
+    find = OutputFinder(names, count)
+    if given is None and (pooled := find.geirhos_outputs(classes)):
         note = "ImageNet's classes are pooled into the 16 categories of Geirhos et al., by mean probability."
-        return Matching({label: _spans(_CATEGORIES[name]) for label, name in enumerate(classes)}, True, notes=[note])
-    find, same_count, notes = _Finder(names, count), len(classes) == count, []
-    found = {label: find(name, label if same_count else None) for label, name in enumerate(classes)}
-    in_place = sum(label == index for label, index in found.items())
-    if given is None and same_count and names is None and not any(index is not None for index in found.values()):
-        found = {label: label for label in found}
-        notes.append(f"The model does not name its classes, so they are taken in the data's order: {some(classes)}.")
-    elif same_count and in_place >= 0.95 * count:  # one list, in which a few names are worded differently
-        taken = set(found.values())
-        found = {label: label if index is None and label not in taken else index for label, index in found.items()}
-    outputs = {label: [index] for label, index in found.items() if index is not None}
-    outputs |= {} if given is None else _mapped(given, classes, find, count)
-    owners = defaultdict(list)
-    for label, indices in outputs.items():
-        for index in indices:
-            owners[index].append(label)
-    shared = {label for labels in owners.values() if len(labels) > 1 for label in labels}
-    if unmatched := [classes[label] for label in present if label not in outputs or label in shared]:
+        return [Matching(pooled, restricted=True, notes=[note])]
+    outputs = _by_name(classes, find, count)
+    if given is not None:
+        outputs |= _by_class_map(given, classes, find, count)
+    elif names is None and not outputs and len(classes) == count:
+        return _by_position(classes)
+
+    claims = Counter(index for indices in outputs.values() for index in indices)
+    unmatched = [
+        classes[label]
+        for label in present
+        if label not in outputs or any(claims[index] > 1 for index in outputs[label])
+    ]
+    if unmatched:
         problem = f"{len(unmatched)} of the data's classes match no single class of the model: {some(unmatched)}."
         if given is not None or restrict:
             raise InputError(f"{problem} Give each its own outputs in the class map, or null to leave it out")
-        return Matching(notes=[f"{problem} So there is no accuracy; --class-map can match them."])
-    skipped = [label for label, indices in outputs.items() if not indices]
-    if skipped:
+        return [Matching(notes=[f"{problem} So the labels are not used; --class-map can match them."], problem=problem)]
+
+    notes = []
+    if skipped := [label for label, indices in outputs.items() if not indices]:
         notes.append(f"The class map leaves out {some(classes[label] for label in skipped)}.")
-    if len(owners) < count:
-        notes.append(f"The model chooses among {'only the matched' if restrict else f'all {count} of its'} classes.")
-    return Matching({label: indices for label, indices in outputs.items() if indices}, restrict, skipped, notes)
+    if len(claims) < count:
+        notes.append(f"The model chooses among {'only the matched' if restrict else 'all of its'} classes.")
+    return [Matching({label: indices for label, indices in outputs.items() if indices}, restrict, skipped, notes)]
+
+
+def match_classes(*arguments: Any) -> Matching:
+    return possible_matchings(*arguments)[0]
