@@ -59,7 +59,7 @@ def test_bad_input_is_refused(images, degrees, cause):
 def test_every_action(name, photos):
     action = ACTIONS[name]
     torch.testing.assert_close(action(photos, 0.0), photos, atol=3e-4, rtol=0)
-    amounts = torch.tensor([0.4, -0.3, 0.2, 0.7]) * action.bounds[1]
+    amounts = torch.tensor([0.4, -0.3, 0.2, 0.7]) * max(action.bounds[::-1], key=abs)
     shifted = action(photos, amounts)
     assert shifted.min() >= -1e-6 and shifted.max() <= 1 + 1e-6 and (shifted - photos).abs().max() > 0.02
     torch.testing.assert_close(shifted[3], action(photos[3], float(amounts[3])), atol=1e-4, rtol=0)

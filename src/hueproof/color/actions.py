@@ -5,30 +5,35 @@ An action is written once. Layers lift by it, augmentation samples it, audits sw
 
 import math
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from hueproof.color import formulas
+from hueproof.color import formulas, shifts, units
 from hueproof.color.checks import check_images
-from hueproof.color.spaces import lab_to_rgb, rgb_to_hsv, rgb_to_lab
+from hueproof.color.imaging import OnePart
+from hueproof.color.shifts import Amount, Shift
+from hueproof.color.spaces import rgb_to_hsv, rgb_to_lab
 from hueproof.errors import InputError, unknown
 from hueproof.ops.launch import is_eager
-from hueproof.ops.pixels import map_pixels, per_image
+from hueproof.ops.pixels import map_pixels
 
-Amount = float | Tensor
-Shift = Callable[[Tensor, Amount], Tensor]
 Space = Literal["rgb", "hsv", "lab"]
 
 
 @dataclass(frozen=True)
 class ColorAction:
-    """A change of colour by some amount, where 0 changes nothing and amounts add up.
+    """A change of colour by some amount, where 0 changes nothing.
 
     Call it with sRGB images (..., 3, H, W) and one amount, or one for each image.
+
+    >>> exposure = get_action("exposure")
+    >>> exposure(torch.rand(8, 3, 32, 32), -2.0).shape
+    torch.Size([8, 3, 32, 32])
+    >>> exposure.describe(-2.0)
+    'exposure at −2 stops'
     """
 
     name: str
@@ -41,17 +46,27 @@ class ColorAction:
     space: Space = "rgb"  # where `move` works
     move: Shift | None = None  # the same action on that space's coordinates, or on filters that read them
     linear: bool = False  # `move` is a rotation
+    reversible: bool = True  # amounts add up, so the opposite amount undoes it. Noise and compression are not
 
     def __call__(self, images: Tensor, amount: Amount) -> Tensor:
         check_images(images)
-        _check_amount(amount)
+        check_amount(amount)
         return self.shift(images, amount)
 
     def sweep(self, steps: int | None = None) -> list[float]:
         """Evenly spaced amounts from one bound to the other."""
         low, high = self.bounds
         last = (steps or self.steps) - 1
+        # Adding zero turns a negative zero into a plain one.
         return [round(low + (high - low) * step / last, 9) + 0.0 for step in range(last + 1)]
+
+    def describe(self, amount: float) -> str:
+        """A phrase for a report, such as "an amber cast from a 2850 K light"."""
+        return units.describe_amount(self.title, float(amount), self.unit)
+
+    def format_amount(self, amount: float) -> str:
+        """The amount alone, for an axis or a table, such as "−2 stops" or "2850 K light"."""
+        return units.format_amount(float(amount), self.unit)
 
 
 ACTIONS: dict[str, ColorAction] = {}
@@ -74,7 +89,7 @@ def get_action(name: str | ColorAction) -> ColorAction:
     return ACTIONS[name]
 
 
-def _check_amount(amount: Amount) -> None:
+def check_amount(amount: Amount) -> None:
     if is_eager() and not torch.as_tensor(amount).isfinite().all():
         raise InputError("the amount of a colour shift must be finite")
 
@@ -89,144 +104,72 @@ def shift_hue(images: Tensor, degrees: Amount) -> Tensor:
     """
     if not (isinstance(images, Tensor) and images.dtype == torch.uint8):
         check_images(images)
-    _check_amount(degrees)
+    check_amount(degrees)
     return map_pixels(formulas.turn_hue, images, degrees)
 
 
 def encode(images: Tensor, space: Space) -> Tensor:
     """sRGB as the coordinates that a network reads. HSV has its hue in radians here."""
     if space == "hsv":
-        return rgb_to_hsv(images) * _channels(images, math.pi / 180, 1, 1)
+        return rgb_to_hsv(images) * images.new_tensor([math.pi / 180, 1, 1]).view(3, 1, 1)
     return rgb_to_lab(images) if space == "lab" else images
 
 
-def _channels(like: Tensor, *values: float) -> Tensor:
-    return like.new_tensor(values).view(3, 1, 1)
+def _turn(name: str, title: str, shift: Shift, *, steps: int = 13, **options: Any) -> None:
+    register_action(ColorAction(name, title, "°", shift, bounds=(-180.0, 180.0), steps=steps, periodic=True, **options))
 
 
-def _each(amount: Amount, images: Tensor) -> Tensor:
-    return per_image(amount, images)[..., None, None, None]
+def _add(name: str, title: str, unit: str, shift: Shift | None = None, **options: Any) -> None:
+    register_action(ColorAction(name, title, unit, shift or OnePart(name), **options))
 
 
-def _turn_hue(images: Tensor, degrees: Amount) -> Tensor:
-    if isinstance(degrees, int | float) and degrees % 120 == 0:
-        return images.roll(int(degrees // 120) % 3, -3)
-    return map_pixels(formulas.turn_hue, images, degrees)
+_turn("hue", "HSV hue turn", shifts.turn_hue, steps=37, space="hsv", move=shifts.add_to_hue)
+_turn("rgb-hue", "rotation about the grey axis", shifts.turn_in_rgb, move=shifts.rotate_about_grey, linear=True)
+_turn("lab-hue", "Lab hue turn", shifts.turn_in_lab, space="lab", move=shifts.rotate_chroma, linear=True)
+_turn("iso-hue", "hue turn at constant lightness", shifts.turn_at_lightness)
 
+_add(
+    "sat",
+    "added saturation",
+    "",
+    shifts.add_saturation,
+    bounds=(-1, 1),
+    steps=21,
+    space="hsv",
+    move=shifts.AddAndClip(1),
+)
+_add("sat-gain", "saturation gain", "stops", shifts.scale_saturation, bounds=(-2, 2), steps=9)
+_add("sat-power", "saturation power", "stops", shifts.raise_saturation, bounds=(-1, 1), steps=9)
+_add("sat-fold", "folded saturation", "", shifts.fold_saturation, bounds=(-1, 1), steps=9, periodic=True)
+_add("val", "added value", "", shifts.add_value, bounds=(-0.5, 0.5), steps=11, space="hsv", move=shifts.AddAndClip(2))
 
-def _rotate_about_grey(colours: Tensor, degrees: Amount) -> Tensor:
-    angle = _each(degrees, colours) * (math.pi / 180)
-    grey, sideways = colours.mean(-3, keepdim=True), (colours.roll(1, -3) - colours.roll(2, -3)) / math.sqrt(3)
-    return (grey + (colours - grey) * angle.cos() + sideways * angle.sin()).to(colours.dtype)
+_add("exposure", "exposure", "stops", shifts.ScaleLight((1, 1, 1)), bounds=(-3, 3), steps=7)
+_add(
+    "temperature",
+    "white balance from blue to amber",
+    "stops",
+    shifts.ScaleLight((0.5, 0, -0.5)),
+    bounds=(-3, 3),
+    steps=7,
+)
+_add(
+    "tint",
+    "white balance from green to magenta",
+    "stops",
+    shifts.ScaleLight((0.5, -0.5, 0.5)),
+    bounds=(-1.5, 1.5),
+    steps=7,
+)
 
+_add("white-balance", "white balance", "mireds", bounds=(-240, 240), steps=9)
+_add("tone", "tone curve", "stops", bounds=(-1, 1), steps=9)
+_add("contrast", "contrast", "stops", bounds=(-1.5, 1.5), steps=7)
+_add("channel-mix", "channel mixing", "", bounds=(-0.6, 0.6), steps=7, reversible=False)
+_add("low-light", "a dark, noisy frame", "stops", bounds=(-8, 0), steps=9, reversible=False)
+_add("noise", "sensor noise", "stops", bounds=(0, 6), steps=7, reversible=False)
+_add("jpeg", "JPEG", "quality lost", bounds=(0, 90), steps=7, reversible=False)
 
-def _rotate_chroma(lab: Tensor, degrees: Amount) -> Tensor:
-    angle = _each(degrees, lab) * (math.pi / 180)
-    lightness, a, b = lab.split(1, -3)
-    turned = a * angle.cos() - b * angle.sin(), a * angle.sin() + b * angle.cos()
-    return torch.cat([lightness, *(channel.to(lab.dtype) for channel in turned)], -3)
-
-
-def _add_to_hue(hsv: Tensor, degrees: Amount) -> Tensor:
-    # The nudge keeps hues that a turn takes exactly to red on one side of the seam, whatever the rounding.
-    hue = (hsv[..., :1, :, :] + _each(degrees, hsv) * (math.pi / 180) + 1e-4).remainder(2 * math.pi) - 1e-4
-    return torch.cat([hue.to(hsv.dtype), hsv[..., 1:, :, :]], -3)
-
-
-@dataclass(frozen=True)
-class _AddAndClip:
-    channel: int
-
-    def __call__(self, hsv: Tensor, amount: Amount) -> Tensor:
-        channels = list(hsv.split(1, -3))
-        channels[self.channel] = (channels[self.channel] + _each(amount, hsv)).clamp(0, 1).to(hsv.dtype)
-        return torch.cat(channels, -3)
-
-
-@dataclass(frozen=True)
-class _ScaleLight:
-    """Gains in linear light, as stops on red, green and blue for each unit of the amount."""
-
-    stops: tuple[float, float, float]
-
-    def __call__(self, images: Tensor, amount: Amount) -> Tensor:
-        return map_pixels(formulas.scale_light, images, *(2 ** (per_image(amount, images) * s) for s in self.stops))
-
-
-# Optical densities of haematoxylin and eosin in red, green and blue (Ruifrok and Johnston, 2001).
-_STAINS = torch.tensor([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]], dtype=torch.float64, device="cpu")
-_STAIN_AMOUNTS = torch.linalg.pinv(_STAINS).T
-
-
-@dataclass(frozen=True)
-class _ScaleStain:
-    stain: int
-
-    def __call__(self, images: Tensor, stops: Amount) -> Tensor:
-        vector, unmix = (_channels(images, *table[self.stain].tolist()) for table in (_STAINS, _STAIN_AMOUNTS))
-        present = (-images.clamp_min(1 / 255).log() * unmix).sum(-3, keepdim=True).clamp_min(0)
-        return (images * torch.exp(present * (1 - 2 ** _each(stops, images)) * vector)).clamp(0, 1).to(images.dtype)
-
-
-def _turn_rgb(images: Tensor, degrees: Amount) -> Tensor:
-    return _rotate_about_grey(images, degrees).clamp(0, 1)
-
-
-def _turn_lab(images: Tensor, degrees: Amount) -> Tensor:
-    return lab_to_rgb(_rotate_chroma(rgb_to_lab(images), degrees))
-
-
-def _turn_at_lightness(images: Tensor, degrees: Amount) -> Tensor:
-    return map_pixels(formulas.turn_hue_at_lightness, images, degrees)
-
-
-def _add_saturation(images: Tensor, amount: Amount) -> Tensor:
-    return map_pixels(formulas.map_saturation, images, 1.0, amount)
-
-
-def _scale_saturation(images: Tensor, stops: Amount) -> Tensor:
-    return map_pixels(formulas.map_saturation, images, 2 ** per_image(stops, images), 0.0)
-
-
-def _raise_saturation(images: Tensor, stops: Amount) -> Tensor:
-    return map_pixels(formulas.raise_saturation, images, 2 ** -per_image(stops, images))
-
-
-def _fold_saturation(images: Tensor, amount: Amount) -> Tensor:
-    return map_pixels(formulas.fold_saturation, images, amount)
-
-
-def _add_value(images: Tensor, amount: Amount) -> Tensor:
-    return map_pixels(formulas.add_value, images, amount)
-
-
-_CIRCLE = (-180.0, 180.0)
-for _action in (
-    ColorAction("hue", "HSV hue turn", "°", _turn_hue, _CIRCLE, 37, True, space="hsv", move=_add_to_hue),
-    ColorAction(
-        "rgb-hue",
-        "rotation about the grey axis",
-        "°",
-        _turn_rgb,
-        _CIRCLE,
-        13,
-        True,
-        move=_rotate_about_grey,
-        linear=True,
-    ),
-    ColorAction(
-        "lab-hue", "Lab hue turn", "°", _turn_lab, _CIRCLE, 13, True, space="lab", move=_rotate_chroma, linear=True
-    ),
-    ColorAction("iso-hue", "hue turn at constant lightness", "°", _turn_at_lightness, _CIRCLE, 13, True),
-    ColorAction("sat", "added saturation", "", _add_saturation, (-1, 1), 21, space="hsv", move=_AddAndClip(1)),
-    ColorAction("sat-gain", "saturation gain", "stops", _scale_saturation, (-2, 2), 9),
-    ColorAction("sat-power", "saturation power", "stops", _raise_saturation, (-1, 1), 9),
-    ColorAction("sat-fold", "folded saturation", "", _fold_saturation, (-1, 1), 9, True),
-    ColorAction("val", "added value", "", _add_value, (-0.5, 0.5), 11, space="hsv", move=_AddAndClip(2)),
-    ColorAction("exposure", "exposure", "stops", _ScaleLight((1, 1, 1)), (-3, 3), 7),
-    ColorAction("temperature", "white balance from blue to amber", "stops", _ScaleLight((0.5, 0, -0.5)), (-3, 3), 7),
-    ColorAction("tint", "white balance from green to magenta", "stops", _ScaleLight((0.5, -0.5, 0.5)), (-1.5, 1.5), 7),
-    ColorAction("haematoxylin", "haematoxylin stain", "stops", _ScaleStain(0), (-1, 1), 5),
-    ColorAction("eosin", "eosin stain", "stops", _ScaleStain(1), (-1, 1), 5),
-):
-    register_action(_action)
+_add("haematoxylin", "haematoxylin stain", "stops", bounds=(-1, 1), steps=5)
+_add("eosin", "eosin stain", "stops", bounds=(-1, 1), steps=5)
+_add("haematoxylin-hue", "haematoxylin's colour", "°", bounds=(-45, 45), steps=7, reversible=False)
+_add("eosin-hue", "eosin's colour", "°", bounds=(-45, 45), steps=7, reversible=False)

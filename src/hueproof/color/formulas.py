@@ -8,17 +8,17 @@ Pixel = tuple[Value, Value, Value]
 Matrix = tuple[tuple[float, ...], ...]
 
 
-def _with_inverse(matrix: np.ndarray) -> tuple[Matrix, Matrix]:
+def with_inverse(matrix: np.ndarray) -> tuple[Matrix, Matrix]:
     """Rows are scaled to sum to one, so that grey stays exactly grey."""
     matrix = matrix / matrix.sum(1, keepdims=True)
     return tuple(map(tuple, matrix.tolist())), tuple(map(tuple, np.linalg.inv(matrix).tolist()))
 
 
 # Linear sRGB to XYZ relative to the D65 white, and to OKLab's cone responses.
-_XYZ, _FROM_XYZ = _with_inverse(
+XYZ_FROM_LINEAR, _LINEAR_FROM_XYZ = with_inverse(
     np.array([[0.4124564, 0.3575761, 0.1804375], [0.2126729, 0.7151522, 0.0721750], [0.0193339, 0.1191920, 0.9503041]])
 )
-_CONES, _FROM_CONES = _with_inverse(
+_CONES, _FROM_CONES = with_inverse(
     np.array(
         [
             [0.4122214708, 0.5363325363, 0.0514459929],
@@ -39,7 +39,7 @@ _OKLAB_KNEE = 1e-3
 
 
 @formula
-def _multiply(matrix: Matrix, a: Value, b: Value, c: Value) -> Pixel:
+def multiply(matrix: Matrix, a: Value, b: Value, c: Value) -> Pixel:
     first, second, third = matrix
     return (
         a * first[0] + b * first[1] + c * first[2],
@@ -142,7 +142,7 @@ def _lab_cube(t: Value) -> Value:
 
 @formula
 def rgb_to_lab(r: Value, g: Value, b: Value) -> Pixel:
-    x, y, z = _multiply(_XYZ, _decode(r), _decode(g), _decode(b))
+    x, y, z = multiply(XYZ_FROM_LINEAR, _decode(r), _decode(g), _decode(b))
     x, y, z = _lab_root(x), _lab_root(y), _lab_root(z)
     return y * 116.0 - 16.0, (x - y) * 500.0, (y - z) * 200.0
 
@@ -155,7 +155,7 @@ def _encode_in_gamut(light: Pixel) -> Pixel:
 @formula
 def _lab_to_linear(lightness: Value, a: Value, b: Value) -> Pixel:
     y = (lightness + 16.0) * (1 / 116)
-    return _multiply(_FROM_XYZ, _lab_cube(y + a * (1 / 500)), _lab_cube(y), _lab_cube(y - b * (1 / 200)))
+    return multiply(_LINEAR_FROM_XYZ, _lab_cube(y + a * (1 / 500)), _lab_cube(y), _lab_cube(y - b * (1 / 200)))
 
 
 @formula
@@ -175,19 +175,19 @@ def _oklab_cube(t: Value) -> Value:
 
 @formula
 def rgb_to_oklab(r: Value, g: Value, b: Value) -> Pixel:
-    long, medium, short = _multiply(_CONES, _decode(r), _decode(g), _decode(b))
-    return _multiply(_OKLAB, _oklab_root(long), _oklab_root(medium), _oklab_root(short))
+    long, medium, short = multiply(_CONES, _decode(r), _decode(g), _decode(b))
+    return multiply(_OKLAB, _oklab_root(long), _oklab_root(medium), _oklab_root(short))
 
 
 @formula
 def oklab_to_rgb(lightness: Value, a: Value, b: Value) -> Pixel:
-    long, medium, short = _multiply(_FROM_OKLAB, lightness, a, b)
-    return _encode_in_gamut(_multiply(_FROM_CONES, _oklab_cube(long), _oklab_cube(medium), _oklab_cube(short)))
+    long, medium, short = multiply(_FROM_OKLAB, lightness, a, b)
+    return _encode_in_gamut(multiply(_FROM_CONES, _oklab_cube(long), _oklab_cube(medium), _oklab_cube(short)))
 
 
 @formula
 def _luminance(r: Value, g: Value, b: Value) -> Value:
-    return _multiply(_XYZ, r, g, b)[1]
+    return multiply(XYZ_FROM_LINEAR, r, g, b)[1]
 
 
 @formula

@@ -1,0 +1,104 @@
+"""Haematoxylin and eosin: changing each stain's amount and colour, and telling stained tissue from photographs."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from hueproof.ops.arithmetic import Value, clip, formula, maximum
+from hueproof.ops.recolor import Recoloring, recolor
+from hueproof.ops.whole_pixels import Pixel, each, exp2, log2, mix
+
+# The columns of a table of amounts.
+PARTS = ("haematoxylin", "eosin", "haematoxylin-hue", "eosin-hue")
+
+# Optical densities of haematoxylin and eosin in red, green and blue (Ruifrok and Johnston, 2001).
+STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]])
+_HAEMATOXYLIN, _EOSIN = map(tuple, STAINS.tolist())
+_HAEMATOXYLIN_IN, _EOSIN_IN = map(tuple, np.linalg.pinv(STAINS).T.tolist())
+
+
+@formula
+def _turn(degrees: Value) -> Any:
+    """The cosine and the sine, from a series that is good to 1e-6 within a quarter of a turn."""
+    x = clip(degrees, -90.0, 90.0) * (math.pi / 180)
+    s = x * x
+    cos = 1.0 - s * (1 / 2 - s * (1 / 24 - s * (1 / 720 - s * (1 / 40320 - s * (1 / 3628800)))))
+    sin = x * (1.0 - s * (1 / 6 - s * (1 / 120 - s * (1 / 5040 - s * (1 / 362880 - s * (1 / 39916800))))))
+    return cos, sin
+
+
+@formula
+def _density_lost(stain: Any, stops: Value, degrees: Value) -> Any:
+    """A unit of stain, less what it becomes when it is strengthened and turned about the grey axis."""
+    r, g, b = stain
+    cos, sin = _turn(degrees)
+    gain = exp2(stops)
+    grey = (r + g + b) / 3
+    sideways = sin * (1 / math.sqrt(3))
+    return (
+        r - (cos * (r - grey) + sideways * (b - g) + grey) * gain,
+        g - (cos * (g - grey) + sideways * (r - b) + grey) * gain,
+        b - (cos * (b - grey) + sideways * (g - r) + grey) * gain,
+    )
+
+
+@formula
+def _prepare(amounts: Any) -> Any:
+    haematoxylin = _density_lost(_HAEMATOXYLIN, amounts[0], amounts[2])
+    eosin = _density_lost(_EOSIN, amounts[1], amounts[3])
+    nothing = amounts[0] * 0.0
+    unmix = (
+        (nothing + _HAEMATOXYLIN_IN[0], nothing + _HAEMATOXYLIN_IN[1], nothing + _HAEMATOXYLIN_IN[2]),
+        (nothing + _EOSIN_IN[0], nothing + _EOSIN_IN[1], nothing + _EOSIN_IN[2]),
+        (nothing, nothing, nothing),
+    )
+    lost = (
+        (haematoxylin[0], eosin[0], nothing),
+        (haematoxylin[1], eosin[1], nothing),
+        (haematoxylin[2], eosin[2], nothing),
+    )
+    return unmix, lost
+
+
+@formula
+def _density(value: Value) -> Value:
+    return 0.0 - log2(maximum(value, 1 / 255))
+
+
+@formula
+def _positive(value: Value) -> Value:
+    return maximum(value, 0.0)
+
+
+@formula
+def _lighten(value: Value, density_lost: Value) -> Value:
+    return clip(value * exp2(clip(density_lost, -100.0, 100.0)), 0.0, 1.0)
+
+
+@formula
+def _paint(pixel: Pixel, noise: Pixel, settings: Any) -> Pixel:
+    unmix, lost = settings
+    present = each(_positive, (mix(unmix, each(_density, (pixel,))),))
+    return each(_lighten, (pixel, mix(lost, present)))
+
+
+_STAINING = Recoloring(_prepare, _paint)
+
+
+def restain(images: Tensor, amounts: Tensor) -> Tensor:
+    """Pictures (B, 3, H, W), each stained anew by its row of `amounts` (B, 4), which has the columns `PARTS`."""
+    return recolor(_STAINING, images, amounts)
+
+
+def looks_like_he(images: Tensor) -> bool:
+    """Whether pictures (..., 3, H, W), float or uint8, are mostly of tissue stained with haematoxylin and eosin."""
+    pixels = images.reshape(-1, *images.shape[-3:])
+    pixels = pixels / 255 if pixels.dtype == torch.uint8 else pixels.float()
+    red, green, blue = F.adaptive_avg_pool2d(pixels.cpu(), 32).flatten(2).unbind(1)
+    is_tissue = green < 0.8
+    is_stained = is_tissue & (red > green) & (blue > green)
+    return bool((is_stained.sum(1) > 0.95 * is_tissue.sum(1)).float().mean() > 0.5)

@@ -1,0 +1,115 @@
+"""Arithmetic on all three channels at once, on tensors and inside a compiled loop.
+
+On tensors a pixel is a whole batch (B, 3, H, W), so each step is one launch on a GPU. In a compiled loop it is three
+lanes. A matrix is (B, 3, 3, 1, 1) on tensors, and three rows of three lanes in a loop.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from numba import types
+from numba.extending import overload
+
+from hueproof.ops.arithmetic import Value, floor, formula, maximum
+from hueproof.ops.lanes import add_lanes, binary_exponent, power_of_two
+
+Pixel = Any
+Matrix = Any
+
+_INLINE = {"strict": False, "jit_options": {"forceinline": True}}
+
+
+def each(function: Callable[..., Value], arguments: tuple[Any, ...]) -> Pixel:
+    """`function(*arguments)` for each channel. An argument is a pixel, or one value for all three channels."""
+    return function(*arguments)
+
+
+def mix(matrix: Matrix, pixel: Pixel) -> Pixel:
+    """The product of a matrix and a pixel. Unlike a matrix product, it keeps its precision under autocast."""
+    first, second, third = pixel.split(1, 1)
+    return torch.addcmul(torch.addcmul(matrix[:, :, 0] * first, matrix[:, :, 1], second), matrix[:, :, 2], third)
+
+
+def may_be_nonzero(value: Value) -> bool:
+    """False only where it is cheap to know that a setting is zero, so that a formula can skip a step."""
+    return True
+
+
+def log2(value: Value) -> Value:
+    """For a positive value. In a compiled loop the error is under 3e-6."""
+    return value.log2()
+
+
+def exp2(value: Value) -> Value:
+    """For a value under 127. In a compiled loop the relative error is under 4e-6."""
+    return (value * math.log(2)).exp()
+
+
+def _of_channel(arguments: Any, channel: int) -> Any:
+    raise NotImplementedError("only compiled loops take pixels apart")
+
+
+@overload(_of_channel, **_INLINE)
+def _of_channel_in_lanes(arguments: Any, channel: Any) -> Any:
+    if len(arguments) == 0:
+        return lambda arguments, channel: ()
+    if isinstance(arguments[0], types.BaseTuple):
+        return lambda arguments, channel: (arguments[0][channel],) + _of_channel(arguments[1:], channel)  # noqa: RUF005
+    return lambda arguments, channel: arguments[:1] + _of_channel(arguments[1:], channel)
+
+
+@formula
+def _each_in_lanes(function: Any, arguments: Any) -> Pixel:
+    return (
+        function(*_of_channel(arguments, 0)),
+        function(*_of_channel(arguments, 1)),
+        function(*_of_channel(arguments, 2)),
+    )
+
+
+@formula
+def _mix_in_lanes(matrix: Matrix, pixel: Pixel) -> Pixel:
+    top, middle, bottom = matrix
+    return (
+        top[0] * pixel[0] + top[1] * pixel[1] + top[2] * pixel[2],
+        middle[0] * pixel[0] + middle[1] * pixel[1] + middle[2] * pixel[2],
+        bottom[0] * pixel[0] + bottom[1] * pixel[1] + bottom[2] * pixel[2],
+    )
+
+
+def _interpolating(function: Callable[[Any], Any], degree: int) -> tuple[float, ...]:
+    """The coefficients, lowest first, of a polynomial that is close to `function` from 0 to 1."""
+    series = np.polynomial.Chebyshev.interpolate(function, degree, domain=(0, 1))
+    return tuple(series.convert(kind=np.polynomial.Polynomial).coef.tolist())
+
+
+# Both are divided by x, so that the results are exact at whole powers of two.
+_LOG2 = _interpolating(lambda x: np.log2(1 + x) / x, degree=6)
+_EXP2 = _interpolating(lambda x: (2**x - 1) / x, degree=4)
+
+
+@formula
+def _log2_in_lanes(value: Value) -> Value:
+    octave = binary_exponent((value,))
+    x = value * power_of_two((0.0 - octave,)) - 1.0
+    c = _LOG2
+    return octave + x * (c[0] + x * (c[1] + x * (c[2] + x * (c[3] + x * (c[4] + x * (c[5] + x * c[6]))))))
+
+
+@formula
+def _exp2_in_lanes(value: Value) -> Value:
+    value = maximum(value, -126.0)
+    octave = floor(value)
+    x = value - octave
+    c = _EXP2
+    return (1.0 + x * (c[0] + x * (c[1] + x * (c[2] + x * (c[3] + x * c[4]))))) * power_of_two((octave,))
+
+
+overload(each, **_INLINE)(lambda function, arguments: lambda function, arguments: _each_in_lanes(function, arguments))
+overload(mix, **_INLINE)(lambda matrix, pixel: lambda matrix, pixel: _mix_in_lanes(matrix, pixel))
+overload(may_be_nonzero, **_INLINE)(lambda value: lambda value: add_lanes((value,)) != 0)
+overload(log2, **_INLINE)(lambda value: lambda value: _log2_in_lanes(value))
+overload(exp2, **_INLINE)(lambda value: lambda value: _exp2_in_lanes(value))
