@@ -11,6 +11,7 @@ from hueproof.errors import InputError, unknown
 
 _CLASSES = {
     "canonical": "hueproof.nn.canonical:Canonical",
+    "color-map": "hueproof.color.maps:ColorMap",
     "natural-hue": "hueproof.hardening.fronts:NaturalHue",
     "nearest-shift": "hueproof.hardening.fronts:NearestShift",
     "orbit": "hueproof.hardening.fronts:Orbit",
