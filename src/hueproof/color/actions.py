@@ -17,7 +17,7 @@ from hueproof.color.imaging import OnePart
 from hueproof.color.shifts import Amount, Shift
 from hueproof.color.spaces import rgb_to_hsv, rgb_to_lab
 from hueproof.errors import InputError, unknown
-from hueproof.ops.launch import is_eager
+from hueproof.ops import is_eager
 from hueproof.ops.pixels import map_pixels
 
 Space = Literal["rgb", "hsv", "lab"]

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from hueproof.color.formulas import XYZ_FROM_LINEAR, multiply, with_inverse
 from hueproof.ops.arithmetic import Value, clip, formula, maximum, where
-from hueproof.ops.recolor import Noise, Recoloring, recolor
-from hueproof.ops.whole_pixels import Pixel, each, exp2, log2, may_be_nonzero, mix
+from hueproof.ops.recolor import Noise, PixelProgram, recolor
+from hueproof.ops.whole_pixels import Pixel, each, exp2, log2, may_be_nonzero, mix, sqrt
 
 # The columns of a table of amounts. The last six say how much of each other channel leaks into red, green and blue.
 PARTS = ("white-balance", "tint", "exposure", "tone", "contrast", "channel-mix", "low-light", "noise")
@@ -38,7 +38,7 @@ READ_VARIANCE = 0.7 / 3294**2
 SHOT_VARIANCE = 0.1 / 3294
 # Between red, green and blue, as multiples of that variance.
 NOISE_COVARIANCE = np.array([[3.6, 0.55, 0.6], [0.55, 1.0, 0.25], [0.6, 0.25, 1.7]])
-_NOISE_LENGTH = 131_071  # a prime, so that the pattern does not line up with the rows of a picture
+_NOISE_LENGTH = 16 * 8191  # 8191 is a prime, so the pattern does not line up with the rows of a picture
 _DARKEST = 1e-12
 
 
@@ -57,7 +57,7 @@ def _light_path(r: Value, g: Value, b: Value, gains: Any, leaks: Any) -> Any:
 
 
 @formula
-def _prepare(amounts: Any) -> Any:
+def _prepare_camera(amounts: Any) -> Any:
     mireds, tint, exposure, tone, contrast, mixing, low_light, iso = amounts[:8]
     darkness = maximum(0.0 - low_light, 0.0)
     slope = exp2(contrast + darkness * CONTRAST_PER_DARK_STOP)
@@ -97,7 +97,7 @@ def _to_light(value: Value, slope: Value, black: Value) -> Value:
 
 @formula
 def _add_noise(light: Value, noise: Value, read: Value, shot: Value) -> Value:
-    return light + noise * exp2(log2(maximum(read + shot * light, _DARKEST**2)) * 0.5)
+    return light + noise * sqrt(maximum(read + shot * light, _DARKEST**2))
 
 
 @formula
@@ -112,7 +112,7 @@ def _bend(value: Value, bend: Value) -> Value:
 
 
 @formula
-def _paint(pixel: Pixel, noise: Pixel, settings: Any) -> Pixel:
+def _photograph(pixel: Pixel, noise: Pixel, settings: Any) -> Pixel:
     slope, black, matrix, read, shot, bend = settings
     light = mix(matrix, each(_to_light, (pixel, slope, black)))
     if may_be_nonzero(read):
@@ -123,7 +123,7 @@ def _paint(pixel: Pixel, noise: Pixel, settings: Any) -> Pixel:
     return pixel
 
 
-_CAMERA = Recoloring(_prepare, _paint)
+_CAMERA = PixelProgram(_prepare_camera, _photograph, amount_count=len(PARTS) + LEAKS)
 
 
 @functools.cache

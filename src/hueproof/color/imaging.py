@@ -2,52 +2,77 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from hueproof.color import camera, staining
-from hueproof.ops.jpeg import compress
 from hueproof.ops.pixels import per_image
+from hueproof.ops.recolor import compress
 
+PARTS = (*staining.PARTS, *camera.PARTS, "jpeg")
 # Beside the amounts of actions, a draw has these two entries.
 NOISE_SEED = "noise-seed"
 LEAKS = "leaks"
+_EVEN_LEAK = 0.5
 
-PARTS = (*staining.PARTS, *camera.PARTS, "jpeg")
+
+class Stages(NamedTuple):
+    """What each stage needs for B pictures. A stage that is None is skipped."""
+
+    stains: Tensor | None = None  # (B, 4), with the columns `staining.PARTS`
+    camera: Tensor | None = None  # (B, 14), with the columns `camera.PARTS` and then the leaks
+    noise_seeds: Tensor | None = None  # (B,)
+    jpeg_quality: Tensor | None = None  # (B,)
+
+    def run(self, images: Tensor) -> Tensor:
+        """For pictures (B, 3, H, W), float or uint8."""
+        if self.stains is not None:
+            images = staining.restain(images, self.stains)
+        if self.camera is not None:
+            images = camera.photograph(images, self.camera, self.noise_seeds)
+        if self.jpeg_quality is not None:
+            images = compress(images, self.jpeg_quality)
+        return images
 
 
 def _column(amount: float | Tensor, images: Tensor) -> Tensor:
     """One amount for each picture, in a row. Amounts on the CPU stay there, where small steps are cheap."""
     is_on_cpu = not isinstance(amount, Tensor) or amount.is_cpu
-    stand_in = torch.empty((), dtype=images.dtype, device="cpu").expand(images.shape) if is_on_cpu else images
-    return per_image(amount, stand_in).expand(images.shape[:-3]).reshape(-1)
+    if is_on_cpu and not images.is_cpu:
+        images = torch.empty((), dtype=images.dtype, device="cpu").expand(images.shape)
+    return per_image(amount, images).expand(images.shape[:-3]).reshape(-1)
 
 
-def _table(names: tuple[str, ...], amounts: Mapping[str, float | Tensor], images: Tensor) -> Tensor:
-    columns = {name: _column(amounts[name], images) for name in names if name in amounts}
-    like = next(iter(columns.values()))
-    zeros = torch.zeros_like(like)
-    return torch.stack([columns.get(name, zeros).to(like) for name in names], 1)
+def _table(names: tuple[str, ...], columns: Mapping[str, Tensor]) -> Tensor | None:
+    given = [columns[name] for name in names if name in columns]
+    if not given:
+        return None
+    zeros = torch.zeros_like(given[0])
+    return torch.stack([columns.get(name, zeros).to(zeros) for name in names], dim=1)
 
 
 def take_picture(images: Tensor, amounts: Mapping[str, float | Tensor]) -> Tensor:
     """Pictures (..., 3, H, W), float or uint8, under any of `PARTS` at once, in the order in which they happen."""
-    pictures = images.reshape(-1, *images.shape[-3:])
-    if amounts.keys() & staining.PARTS:
-        pictures = staining.restain(pictures, _table(staining.PARTS, amounts, images))
-    if amounts.keys() & camera.PARTS:
-        table = _table(camera.PARTS, amounts, images)
-        leaks = torch.as_tensor(amounts.get(LEAKS, 0.5)).to(table).expand(*images.shape[:-3], camera.LEAKS)
-        mixing = table[:, camera.PARTS.index("channel-mix"), None]
-        table = torch.cat([table, leaks.reshape(-1, camera.LEAKS) * (mixing != 0)], 1)
-        seeds = None
-        if amounts.keys() & {"low-light", "noise"}:
-            seeds = torch.as_tensor(amounts.get(NOISE_SEED, 0)).long().expand(images.shape[:-3]).reshape(-1)
-        pictures = camera.photograph(pictures, table, seeds)
-    if "jpeg" in amounts:
-        pictures = compress(pictures, quality=100 - _column(amounts["jpeg"], images))
-    return pictures.reshape(images.shape)
+    leading = images.shape[:-3]
+    columns = {name: _column(amount, images) for name, amount in amounts.items() if name != LEAKS}
+    camera_table = _table(camera.PARTS, columns)
+    if camera_table is not None:
+        leaks = torch.as_tensor(amounts.get(LEAKS, _EVEN_LEAK)).to(camera_table).expand(*leading, camera.LEAKS)
+        # A row of zeros is what marks a picture as unchanged.
+        is_changed = (camera_table != 0).any(1, keepdim=True)
+        camera_table = torch.cat([camera_table, leaks.reshape(-1, camera.LEAKS) * is_changed], dim=1)
+    noise_seeds = None
+    if "low-light" in columns or "noise" in columns:
+        noise_seeds = columns[NOISE_SEED] if NOISE_SEED in columns else _column(0, images)
+    stages = Stages(
+        stains=_table(staining.PARTS, columns),
+        camera=camera_table,
+        noise_seeds=noise_seeds,
+        jpeg_quality=100 - columns["jpeg"] if "jpeg" in columns else None,
+    )
+    return stages.run(images.reshape(leading.numel(), *images.shape[-3:])).reshape(images.shape)
 
 
 @dataclass(frozen=True)

@@ -5,23 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from hueproof.ops.recolor import apply_color_map
+
 LEVELS = 256  # of a curve, so that bytes need no interpolation
 _CUBE_SIDE = 33  # what most cameras and monitors take
 _STEEP_CUBE_SIDE = 65
 _STEEP = 4.0  # a slope that the smaller cube follows badly
-
-
-def apply_color_map(images: Tensor, curves: Tensor, matrix: Tensor) -> Tensor:
-    """Pictures (..., 3, H, W) through curves (3, levels), and then a matrix (3, 4) whose last column is an offset."""
-    steps = curves.shape[1] - 1
-    places = images.clamp(0, 1) * steps
-    below = places.detach().floor().clamp_max(steps - 1)
-    index = below.long() + torch.arange(3, device=images.device).view(3, 1, 1) * (steps + 1)
-    table = curves.flatten().to(images.dtype)
-    curved = torch.lerp(table[index], table[index + 1], places - below)
-    weights = matrix.to(images.dtype)[..., None, None]
-    mixed = sum(weights[:, channel] * curved[..., channel, None, :, :] for channel in range(3))
-    return (mixed + weights[:, 3]).clamp(0, 1)
 
 
 class ColorMap(nn.Module):

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from hueproof.ops.arithmetic import Value, clip, formula, maximum
-from hueproof.ops.recolor import Recoloring, recolor
+from hueproof.ops.recolor import PixelProgram, recolor
 from hueproof.ops.whole_pixels import Pixel, each, exp2, log2, mix
 
 # The columns of a table of amounts.
@@ -47,7 +47,7 @@ def _density_lost(stain: Any, stops: Value, degrees: Value) -> Any:
 
 
 @formula
-def _prepare(amounts: Any) -> Any:
+def _prepare_stains(amounts: Any) -> Any:
     haematoxylin = _density_lost(_HAEMATOXYLIN, amounts[0], amounts[2])
     eosin = _density_lost(_EOSIN, amounts[1], amounts[3])
     nothing = amounts[0] * 0.0
@@ -80,13 +80,13 @@ def _lighten(value: Value, density_lost: Value) -> Value:
 
 
 @formula
-def _paint(pixel: Pixel, noise: Pixel, settings: Any) -> Pixel:
+def _restain(pixel: Pixel, noise: Pixel, settings: Any) -> Pixel:
     unmix, lost = settings
     present = each(_positive, (mix(unmix, each(_density, (pixel,))),))
     return each(_lighten, (pixel, mix(lost, present)))
 
 
-_STAINING = Recoloring(_prepare, _paint)
+_STAINING = PixelProgram(_prepare_stains, _restain, amount_count=len(PARTS))
 
 
 def restain(images: Tensor, amounts: Tensor) -> Tensor:

@@ -8,13 +8,12 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from numba import types
 from numba.extending import overload
 
-from hueproof.ops.arithmetic import Value, floor, formula, maximum
-from hueproof.ops.lanes import add_lanes, binary_exponent, power_of_two
+from hueproof.ops.arithmetic import Value, formula, minimum
+from hueproof.ops.cpu import lane_math
 
 Pixel = Any
 Matrix = Any
@@ -33,18 +32,27 @@ def mix(matrix: Matrix, pixel: Pixel) -> Pixel:
     return torch.addcmul(torch.addcmul(matrix[:, :, 0] * first, matrix[:, :, 1], second), matrix[:, :, 2], third)
 
 
+def lowest(pixel: Pixel) -> Value:
+    """The smallest of the three channels."""
+    return pixel.amin(1, keepdim=True)
+
+
 def may_be_nonzero(value: Value) -> bool:
     """False only where it is cheap to know that a setting is zero, so that a formula can skip a step."""
     return True
 
 
+def sqrt(value: Value) -> Value:
+    return value.sqrt()
+
+
 def log2(value: Value) -> Value:
-    """For a positive value. In a compiled loop the error is under 3e-6."""
+    """For a positive value. In a compiled loop the error is under 2e-5."""
     return value.log2()
 
 
 def exp2(value: Value) -> Value:
-    """For a value under 127. In a compiled loop the relative error is under 4e-6."""
+    """For a value under 127. In a compiled loop the relative error is under 2e-5."""
     return (value * math.log(2)).exp()
 
 
@@ -80,36 +88,10 @@ def _mix_in_lanes(matrix: Matrix, pixel: Pixel) -> Pixel:
     )
 
 
-def _interpolating(function: Callable[[Any], Any], degree: int) -> tuple[float, ...]:
-    """The coefficients, lowest first, of a polynomial that is close to `function` from 0 to 1."""
-    series = np.polynomial.Chebyshev.interpolate(function, degree, domain=(0, 1))
-    return tuple(series.convert(kind=np.polynomial.Polynomial).coef.tolist())
-
-
-# Both are divided by x, so that the results are exact at whole powers of two.
-_LOG2 = _interpolating(lambda x: np.log2(1 + x) / x, degree=6)
-_EXP2 = _interpolating(lambda x: (2**x - 1) / x, degree=4)
-
-
-@formula
-def _log2_in_lanes(value: Value) -> Value:
-    octave = binary_exponent((value,))
-    x = value * power_of_two((0.0 - octave,)) - 1.0
-    c = _LOG2
-    return octave + x * (c[0] + x * (c[1] + x * (c[2] + x * (c[3] + x * (c[4] + x * (c[5] + x * c[6]))))))
-
-
-@formula
-def _exp2_in_lanes(value: Value) -> Value:
-    value = maximum(value, -126.0)
-    octave = floor(value)
-    x = value - octave
-    c = _EXP2
-    return (1.0 + x * (c[0] + x * (c[1] + x * (c[2] + x * (c[3] + x * c[4]))))) * power_of_two((octave,))
-
-
 overload(each, **_INLINE)(lambda function, arguments: lambda function, arguments: _each_in_lanes(function, arguments))
 overload(mix, **_INLINE)(lambda matrix, pixel: lambda matrix, pixel: _mix_in_lanes(matrix, pixel))
-overload(may_be_nonzero, **_INLINE)(lambda value: lambda value: add_lanes((value,)) != 0)
-overload(log2, **_INLINE)(lambda value: lambda value: _log2_in_lanes(value))
-overload(exp2, **_INLINE)(lambda value: lambda value: _exp2_in_lanes(value))
+overload(may_be_nonzero, **_INLINE)(lambda value: lambda value: lane_math.first_lane((value,)) != 0)
+overload(log2, **_INLINE)(lambda value: lambda value: lane_math.log2(value))
+overload(exp2, **_INLINE)(lambda value: lambda value: lane_math.exp2(value))
+overload(sqrt, **_INLINE)(lambda value: lambda value: lane_math.square_root((value,)))
+overload(lowest, **_INLINE)(lambda pixel: lambda pixel: minimum(minimum(pixel[0], pixel[1]), pixel[2]))
