@@ -1,7 +1,8 @@
 """Boundaries from brightness, colour and texture, and the BSDS benchmark."""
 
-from hueproof.boundaries.detect import METHODS, Stages, detect, detect_files, stages
-from hueproof.boundaries.fit import fit
-from hueproof.boundaries.score import BoundaryScore, score
+from hueproof.boundaries.benchmark import BoundaryScore, score
+from hueproof.boundaries.detectors import METHODS, Stages, detect, stages
+from hueproof.boundaries.map_writing import detect_files
+from hueproof.boundaries.train_combiner import fit
 
 __all__ = ["METHODS", "BoundaryScore", "Stages", "detect", "detect_files", "fit", "score", "stages"]

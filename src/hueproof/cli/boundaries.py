@@ -1,10 +1,10 @@
 import dataclasses
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from cyclopts import App
 
-from hueproof.cli.options import Json
+from hueproof.cli.options import Device, Json
 from hueproof.cli.output import say, say_json
 
 app = App(name="boundaries", help="Find boundaries from brightness, colour and texture.")
@@ -20,58 +20,83 @@ def detect(
     space: Literal["lab", "oklab", "rgb", "hsv", "ycbcr"] = "lab",
     model: Path | None = None,
     report: bool = False,
+    device: str | None = None,
     json: Json = False,
 ) -> None:
     """Write a map of boundaries for each picture.
 
     Args:
         images: Pictures, or folders of them.
-        out: The folder for the maps, each named STEM.png.
-        method: The detector.
+        out: The folder for the maps, each named STEM.png. It is new, empty, or holds earlier maps.
+        method: The detector. The shipped weights of learned are not for commercial use; the others have no weights.
         space: Where pb-lite clusters colours.
         model: A folder that `boundaries fit` wrote, in place of the shipped weights.
         report: Also write stages.html, which shows each stage for the first twelve pictures.
+        device: Where the learned detector's network runs, such as cuda:1. By default the CPU, like the other work.
     """
     from hueproof import boundaries
 
-    written, page = boundaries.detect_files(images, out, method, space=space, model=model), None
     if report:
-        from hueproof.reporting.boundaries import write_stages
+        from hueproof.workflows.boundaries import detect_with_page
 
-        page = write_stages(written, out, space=space, model=model)
-    if json:
-        say_json(
-            {"maps": {str(picture): str(target) for picture, target in written.items()}, "report": page and str(page)}
-        )
+        written, page = detect_with_page(images, out, method, space=space, model=model, device=device)
     else:
-        say(f"Wrote {len(written)} map{'s' * (len(written) > 1)} to {out}", *([f"Report: {page}"] if page else []))
+        written = boundaries.detect_files(images, out, method, space=space, model=model, device=device)
+        page = None
+    if json:
+        maps = {str(picture): str(target) for picture, target in written.items()}
+        say_json({"maps": maps, "report": page and str(page)})
+        return
+    say(f"Wrote {len(written)} map{'s' * (len(written) > 1)} to {out}")
+    if page:
+        say(f"Report: {page}")
 
 
 @app.command
-def score(maps: Path, truth: Path, /, *, thresholds: int = 99, out: Path | None = None, json: Json = False) -> None:
+def score(
+    maps: Path,
+    truth: Path,
+    /,
+    *,
+    thresholds: int = 99,
+    tolerance: float = 0.0075,
+    polarity: Literal["white-on-black", "black-on-white"] | None = None,
+    out: Path | None = None,
+    json: Json = False,
+) -> None:
     """Run the BSDS benchmark.
 
     Args:
-        maps: A folder of maps, white on black.
+        maps: A folder of maps: pictures, .mat files or .npy files.
         truth: A folder of .mat files or PNG masks with the same names.
         thresholds: How many to try.
+        tolerance: How far a pixel may lie from its partner, as a share of the diagonal. NYUD is scored at 0.011.
+        polarity: How the maps draw a boundary. By default it is told from their ground.
         out: A folder for score.html, with the precision-recall curve.
     """
     from hueproof import boundaries
 
-    result = boundaries.score(maps, truth, thresholds)
+    options: dict[str, Any] = {"thresholds": thresholds, "tolerance": tolerance, "polarity": polarity}
+    if out is not None:
+        from hueproof.workflows.boundaries import score_with_page
+
+        result, page = score_with_page(maps, truth, out, **options)
+    else:
+        result = boundaries.score(maps, truth, **options)
+        page = None
     if json:
         say_json(dataclasses.asdict(result))
-    else:
-        say(f"ODS {result.ods:.3f}  OIS {result.ois:.3f}  AP {result.ap:.3f}  on {result.pictures} pictures")
-    if out is not None:
-        from hueproof.reporting.boundaries import write_score
-
-        write_score(result, out)
+        return
+    pictures = f"{result.pictures} picture{'s' * (result.pictures > 1)}"
+    say(f"ODS {result.ods:.3f}  OIS {result.ois:.3f}  AP {result.ap:.3f}  on {pictures}")
+    if page:
+        say(f"Report: {page}")
 
 
 @app.command
-def fit(data: Path, /, *, out: Path, epochs: int = 30, seed: int = 0, json: Json = False) -> None:
+def fit(
+    data: Path, /, *, out: Path, epochs: int = 30, seed: int = 0, device: Device = None, json: Json = False
+) -> None:
     """Learn a detector from people's boundaries.
 
     Args:
@@ -82,7 +107,7 @@ def fit(data: Path, /, *, out: Path, epochs: int = 30, seed: int = 0, json: Json
     """
     from hueproof import boundaries
 
-    result = boundaries.fit(data, out, epochs=epochs, seed=seed)
+    result = boundaries.fit(data, out, epochs=epochs, seed=seed, device=device)
     if json:
         say_json(dataclasses.asdict(result) | {"folder": str(result.folder)})
     else:

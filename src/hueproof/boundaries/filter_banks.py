@@ -14,7 +14,8 @@ _ROOT2 = math.sqrt(2)
 
 def _axes(degrees: float) -> tuple[np.ndarray, np.ndarray]:
     """Coordinates along a direction and at right angles to it."""
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    cos = math.cos(math.radians(degrees))
+    sin = math.sin(math.radians(degrees))
     return _ACROSS * cos + _DOWN * sin, _DOWN * cos - _ACROSS * sin
 
 
@@ -42,16 +43,25 @@ def derivative_bank(sigmas: Iterable[float] = (1, 2), orientations: int = 16) ->
 def leung_malik_bank(large: bool = False) -> np.ndarray:
     """18 edge and 18 bar filters, 8 Laplacians of Gaussians and 4 Gaussians. Scales start at 1, or at √2 if large."""
     sigmas = [_ROOT2 ** (step + large) for step in range(4)]
-    oriented = (_gaussian(sigma, 30 * turn, 3, order) for order in (1, 2) for sigma in sigmas[:3] for turn in range(6))
-    spots = (_gaussian(s, 0, order=2) + _gaussian(s, 90, order=2) for s in (*sigmas, *(3 * sigma for sigma in sigmas)))
-    return np.concatenate([_bank(oriented), _bank(spots), _bank(map(_gaussian, sigmas), zero_mean=False)])
+    edges_and_bars = _bank(
+        _gaussian(sigma, degrees, elongation=3, order=order)
+        for order in (1, 2)
+        for sigma in sigmas[:3]
+        for degrees in range(0, 180, 30)
+    )
+    spot_sigmas = sigmas + [3 * sigma for sigma in sigmas]
+    spots = _bank(_gaussian(sigma, 0, order=2) + _gaussian(sigma, 90, order=2) for sigma in spot_sigmas)
+    blurs = _bank(map(_gaussian, sigmas), zero_mean=False)
+    return np.concatenate([edges_and_bars, spots, blurs])
 
 
 def gabor_bank(sigmas: Iterable[float] = (1.5, 2.5, 4), orientations: int = 8) -> np.ndarray:
     """Cosine waves under Gaussians, with a wavelength of three deviations."""
     angles = [180 * turn / orientations for turn in range(orientations)]
     return _bank(
-        _gaussian(s, angle, 1.5) * np.cos(2 * np.pi * _axes(angle)[0] / (3 * s)) for s in sigmas for angle in angles
+        _gaussian(sigma, angle, elongation=1.5) * np.cos(2 * np.pi * _axes(angle)[0] / (3 * sigma))
+        for sigma in sigmas
+        for angle in angles
     )
 
 
@@ -65,4 +75,5 @@ BANKS: dict[str, Callable[[], np.ndarray]] = {
 
 @functools.cache
 def all_filters() -> np.ndarray:
+    """The 152 filters of all four banks."""
     return np.concatenate([make() for make in BANKS.values()])

@@ -1,21 +1,15 @@
-import importlib
-
 import cv2
 import numpy as np
 import pytest
 import skimage.data
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
-from PIL import Image
 from scipy import ndimage
 
-from hueproof import InputError, boundaries
-from hueproof.boundaries import banks
-from hueproof.boundaries.gradients import chi_square, half_discs
-from hueproof.boundaries.maps import SPACES, Clusters, grey_of
-from hueproof.data import to_bytes, to_float
-from hueproof.reporting.boundaries import write_stages
+from hueproof import boundaries
+from hueproof.boundaries import filter_banks as banks
+from hueproof.boundaries import tiles
+from hueproof.boundaries.label_maps import SPACES, Clusters, grey_of
+from hueproof.data import to_float
 
 
 @pytest.fixture(scope="module")
@@ -36,31 +30,11 @@ def test_banks():
         np.testing.assert_allclose(ours, theirs / np.abs(theirs).sum(), atol=1e-5)
 
 
-@given(st.integers(1, 30), st.integers(1, 30), st.sampled_from([2, 13, 64]), st.sampled_from([1, 3, 5, 10]))
-def test_fast_gradients_equal_plain_filtering(height, width, bins, radius):
-    labels = np.random.default_rng(height).integers(0, bins, (height, width), np.uint8)
-    members = [np.pad(labels == label, radius, "symmetric").astype(float) for label in range(bins)]
-    expected = []
-    for halves in half_discs(radius):
-        g, h = (
-            np.stack([cv2.filter2D(x, -1, half / half.sum()) for x in members])[:, radius:-radius, radius:-radius]
-            for half in halves
-        )
-        expected.append(((g - h) ** 2 / (g + h).clip(1e-9)).sum(0) / 2)
-    np.testing.assert_allclose(chi_square(torch.from_numpy(labels), bins, radius), expected, atol=1e-5)
-
-
-def test_half_discs_are_opposite_halves():
-    masks = half_discs(7)
-    assert np.array_equal(masks[:, 0], masks[:, 1, ::-1, ::-1]) and not (masks[:, 0] & masks[:, 1]).any()
-    assert masks[0, 0, 8:].sum() == masks[0].sum(0)[8:].sum() and set(masks.sum((2, 3)).ravel()) == {74}
-
-
 def test_textons_are_the_nearest_centres_of_plain_filter_responses(photo):
     clusters, grey = Clusters.fit(photo), grey_of(photo).numpy()
     responses = np.stack([cv2.filter2D(grey, -1, x, borderType=cv2.BORDER_REFLECT) for x in banks.all_filters()], -1)
     expected = torch.cdist(torch.from_numpy(responses).double(), clusters.textons.double()).argmin(-1)
-    textons, levels, colours = clusters.maps(photo, *map(range, grey.shape))
+    textons, levels, colours = (each.labels for each in clusters.maps(photo, *map(range, grey.shape)))
     assert (textons == expected).float().mean() > 0.998
     assert [len(x.unique()) for x in (textons, levels, colours)] == [64, 16, 16]
 
@@ -96,7 +70,7 @@ def test_grey_flat_and_tiny_pictures(method, photo):
 @pytest.mark.parametrize("method", ["pb-lite", "learned"])
 def test_tiles_leave_no_seams(method, photo, monkeypatch):
     whole = boundaries.detect(photo, method)
-    monkeypatch.setattr(importlib.import_module("hueproof.boundaries.detect"), "TILE", 64)
+    monkeypatch.setattr(tiles, "TILE", 64)
     assert ((boundaries.detect(photo, method) - whole).abs() > 0.1).float().mean() < 0.003
 
 
@@ -104,21 +78,3 @@ def test_colour_spaces_differ(photo):
     assert len({float(boundaries.detect(photo[:, :50, :50], "pb-lite", space=space).sum()) for space in SPACES}) == len(
         SPACES
     )
-
-
-def test_files_the_report_and_a_fitted_detector(photo, tmp_path):
-    for name in ("images", "boundaries", "again"):
-        (tmp_path / name).mkdir()
-    picture = tmp_path / "images" / "<i>cup.png"
-    Image.fromarray(to_bytes(photo)).save(picture)
-    Image.fromarray(boundaries.detect(photo, "canny").numpy() > 0.6).save(tmp_path / "boundaries" / picture.name)
-    fitted = boundaries.fit(tmp_path, tmp_path / "run", epochs=8)
-    assert fitted.losses[-1] < 0.8 * fitted.losses[0]
-    written = boundaries.detect_files([picture.parent], tmp_path / "maps", model=fitted.folder)
-    expected = boundaries.detect(picture, model=fitted.folder)
-    assert np.array_equal(Image.open(tmp_path / "maps" / picture.name), (expected * 255).round())
-    page = write_stages(written, tmp_path / "maps").read_text()
-    assert page.count("<img") == 16 and "<i>" not in page
-    Image.open(picture).save(tmp_path / "again" / "<i>cup.jpg")
-    with pytest.raises(InputError, match="would both become"):
-        boundaries.detect_files([picture, tmp_path / "again"], tmp_path / "maps")

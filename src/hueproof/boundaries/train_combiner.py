@@ -1,0 +1,157 @@
+"""Learning the default detector's network from pictures and people's boundaries."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from hueproof import processes
+from hueproof.boundaries.combiner import DESCRIPTION, Combiner, cues
+from hueproof.boundaries.human_boundaries import blur_notes, find_truth, read_truth
+from hueproof.boundaries.label_maps import Clusters
+from hueproof.boundaries.local_edges import smooth
+from hueproof.boundaries.tiles import by_tiles, window
+from hueproof.data import read_image
+from hueproof.data.folders import walk
+from hueproof.errors import InputError, some
+from hueproof.files import PathLike, write_json
+from hueproof.models.store import CHECKPOINT, FORMAT, WEIGHTS, write_tensors
+from hueproof.outputs import output_folder
+from hueproof.progress import log, task
+from hueproof.settings import Settings
+from hueproof.training.loop import Loop
+from hueproof.training.objectives import Objective
+from hueproof.training.views import Batch
+
+_PATCH = 96
+_SLACK = 32  # a patch is cut at random from a square that is this much larger
+_SQUARE = _PATCH + _SLACK
+_SCALES = (1.0, 0.7)
+_MOST_PIXELS = 120_000_000  # their cues take 4.5 GB
+
+
+@dataclass
+class FitResult:
+    """Where a fitted detector lies, and how its training went."""
+
+    folder: Path
+    pictures: int
+    losses: list[float]  # by epoch
+    seconds: float
+
+
+def _find_pairs(data: Path) -> dict[Path, list[Path]]:
+    """The folder `images` beside `groundTruth` or `boundaries`. If they hold a `train` folder, only that is used."""
+    root = data / "data" if (data / "data" / "images").is_dir() else data
+    truth = next((root / name for name in ("groundTruth", "boundaries") if (root / name).is_dir()), None)
+    if truth is None or not (root / "images").is_dir():
+        raise InputError(f"{data} needs a folder images, and beside it a folder groundTruth or boundaries")
+    split = "train" if (root / "images" / "train").is_dir() else ""
+    pictures = list(walk(root / "images" / split, {}))
+    if not pictures:
+        raise InputError(f"{root / 'images'} holds no pictures")
+    known = find_truth(truth / split)
+    if missing := [path.name for path in pictures if path.stem not in known]:
+        raise InputError(f"{truth / split} has no boundaries for {some(missing)}")
+    return {path: known[path.stem] for path in pictures}
+
+
+def _cues_and_target(image: Tensor, people: list[np.ndarray], scale: float) -> Tensor:
+    """Bytes (H, W, 25). The target is the share of people who drew a line there, blurred as no two coincide."""
+    share = torch.from_numpy(np.mean(people, 0, np.float32))[None]
+    target = smooth(share, sigma=1 / scale) * (2.5 / scale)
+    size = [max(1, round(side * scale)) for side in image.shape[1:]]
+    scaled = F.interpolate(torch.cat([image, target])[None], size, mode="bilinear", antialias=True)[0].clamp(0, 1)
+    image, target = scaled.split([3, 1])
+    clusters = Clusters.fit(image)
+    planes = by_tiles(image, lambda part, rows, columns: cues(part, clusters.maps(image, rows, columns)))
+    stacked = (torch.cat([planes, target]) * 255).round().byte()
+    at_least_a_square = window(stacked, *(range(max(side, _SQUARE)) for side in size))
+    return at_least_a_square.permute(1, 2, 0).contiguous()
+
+
+def _measure(pairs: dict[Path, list[Path]]) -> list[Tensor]:
+    """The cues and the target of every picture, at each scale."""
+    stacks = []
+    blurred = []
+    pixels = 0
+    with task("Measuring cues", len(pairs)) as advance:
+        for path, truth_files in pairs.items():
+            image = read_image(path)
+            pixels += image[0].numel()
+            if pixels > _MOST_PIXELS:
+                raise InputError(
+                    f"the pictures have over {_MOST_PIXELS // 10**6} megapixels in all, which is the limit"
+                )
+            truth = read_truth(truth_files, tuple(image.shape[1:]), str(path))
+            stacks += [_cues_and_target(image, truth.people, scale) for scale in _SCALES]
+            blurred += truth.blurred
+            advance()
+    for note in blur_notes(blurred):
+        log.info(note)
+    return stacks
+
+
+class _Squares:
+    """Overlapping squares that cover every picture's cues."""
+
+    labels: np.ndarray | None = None
+
+    def __init__(self, stacks: list[Tensor]) -> None:
+        def starts(side: int) -> list[int]:
+            return np.linspace(0, side - _SQUARE, max(2, round(side / _PATCH))).astype(int).tolist()
+
+        self._squares = [
+            stack[top : top + _SQUARE, left : left + _SQUARE]
+            for stack in stacks
+            for top in starts(stack.shape[0])
+            for left in starts(stack.shape[1])
+        ]
+
+    def __len__(self) -> int:
+        return len(self._squares)
+
+    def __getitem__(self, positions: np.ndarray) -> Tensor:
+        return torch.stack([self._squares[position] for position in positions])
+
+
+class _Agreement(Objective):
+    """Cross-entropy with the people's boundaries, on patches that are cut, mirrored and turned at random."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.combiner = Combiner()
+
+    def forward(self, batch: Batch) -> Tensor:
+        top, left, turn = torch.randint(_SLACK, (3,), generator=batch.generator).tolist()
+        patches = batch.pixels[:, top : top + _PATCH, left : left + _PATCH]
+        # The lowest three bits of `turn` choose among the eight symmetries of a square.
+        patches = patches.flip([axis for axis in (1, 2) if turn & axis])
+        if turn & 4:
+            patches = patches.transpose(1, 2)
+        logits = self.combiner(patches[..., :-1].contiguous().permute(0, 3, 1, 2) / 255)
+        target = patches[..., -1] / 255
+        return F.binary_cross_entropy_with_logits(logits, target, pos_weight=target.new_tensor(2.0))
+
+
+def fit(data: PathLike, out: PathLike, *, epochs: int = 30, seed: int = 0, device: str | None = None) -> FitResult:
+    """Learn a detector from people's boundaries, into a new folder that `detect` takes as its model.
+
+    `data` has a folder `images` beside `groundTruth` or `boundaries`. If they hold a `train` folder, only that is read.
+    """
+    settings = Settings(epochs=epochs, batch_size=16, learning_rate=0.006, weight_decay=0.1, seed=seed)
+    pairs = _find_pairs(Path(data).expanduser())
+    with processes.on_device(device), output_folder(out, "boundaries fit", [data], replace=False) as stage:
+        squares = _Squares(_measure(pairs))
+        with torch.random.fork_rng([]):
+            torch.manual_seed(seed)
+            objective = _Agreement()
+            position = Loop(objective, squares, settings, stage, score=dict).run(on_epoch=lambda record: None)
+        (stage / CHECKPOINT).unlink(missing_ok=True)
+        write_tensors(stage / WEIGHTS, objective.combiner.state_dict())
+        write_json(stage / DESCRIPTION, {"format": FORMAT, "pictures": len(pairs), "epochs": epochs, "seed": seed})
+    losses = [record["loss"] for record in position.history]
+    return FitResult(Path(out).expanduser(), len(pairs), losses, position.seconds)
