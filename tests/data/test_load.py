@@ -93,7 +93,7 @@ def test_csv_as_people_save_it(tmp_path, text):
         ("path,label\na.png,1\nb.png,1.0", "spelled"),
         ("path,label\na.png,cat, tabby", "more cells"),
         ('path,label\na.png,"cat\nb.png,dog', "quote"),
-        ("path,label,split\na.png,cat,spare", "the split 'spare'"),
+        ("path,label,split\na.png,cat,", "the split is empty"),
         ("x,y\n1,2", "header"),
         ("path,label\n", "no rows"),
     ],
@@ -107,7 +107,7 @@ def test_an_ambiguous_csv_is_refused_by_line(tmp_path, text, cause):
 def test_csv_paths_match_whichever_way_accents_are_spelled(tmp_path):
     (write(tmp_path, "é.png") / "list.csv").write_text(unicodedata.normalize("NFD", "path,species\né.png,cat"), "utf-8")
     data = load_data(tmp_path / "list.csv")
-    assert contents(data.splits["all"]) == [0] and "no column is called label" in data.notes()[0]
+    assert contents(data.splits["all"]) == {0: "cat"} and "'species' is taken as the label" in data.notes()[0]
 
 
 def test_parquet_shards_with_their_own_class_orders(tmp_path):
@@ -183,7 +183,7 @@ def test_data_too_large_for_memory_streams_the_same_bytes(by_shape, monkeypatch)
 @given(st.lists(st.integers(0, 4), min_size=2, max_size=60), st.integers(1, 30))
 def test_samples_are_even_and_no_class_is_held_out_whole(labels, count):
     pictures = load_data((np.zeros((len(labels), 1, 1, 3), np.uint8), labels)).pick(None)[1]
-    sample, (rest, held) = pictures.sample(count), pictures.hold_out(count)
+    sample, (rest, held) = pictures.sample(count, proportional=True), pictures.hold_out(count)
     expected = np.bincount(labels, minlength=5) * len(sample) / len(labels)
     assert (
         len(sample) == min(count, len(labels))

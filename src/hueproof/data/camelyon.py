@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from hueproof.data.folders import leave_out
 from hueproof.data.pictures import LeftOut, Pictures
+from hueproof.data.reading import leave_out
 from hueproof.data.sources import Files
 from hueproof.data.tables import read_table
 from hueproof.errors import InputError

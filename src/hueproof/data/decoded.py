@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hueproof.data.pictures import Pictures
+from hueproof.errors import InputError
 from hueproof.framing import Framing
 from hueproof.progress import task
 
@@ -27,7 +29,8 @@ class Batched(Protocol):
 class Decoded:
     """Framed pictures as bytes. A set too large for memory streams from a nameless file in `folder`.
 
-    Every picture is read here, so a broken one is named before any training.
+    Every picture is read here, so a broken one is named before any training. `labels` has a row for each picture, and
+    is by default that of the `Pictures`.
     """
 
     def __init__(
@@ -37,13 +40,18 @@ class Decoded:
         folder: Path | None = None,
         title: str = "pictures",
         draft: bool = False,
+        labels: np.ndarray | None = None,
     ) -> None:
-        self.labels: np.ndarray | None = getattr(pictures, "labels", None)
-        self._count, self._shape = len(pictures), (*framing.size, 3)
+        if labels is not None and len(labels) != len(pictures):
+            raise InputError(f"there are {len(pictures)} pictures but {len(labels)} labels")
+        self.labels = pictures.labels if labels is None and isinstance(pictures, Pictures) else labels
+        self._count = len(pictures)
+        self._shape = (*framing.size, 3)
         in_memory = len(pictures) * np.prod(self._shape) <= MOST_IN_MEMORY
         self._array = np.empty((len(pictures) if in_memory else 0, *self._shape), np.uint8)
         self._file = None if in_memory else tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        done = self.checksum = 0
+        self.checksum = 0
+        done = 0
         with task(f"Decoding {title}", len(pictures)) as advance:
             for batch in map(np.ascontiguousarray, pictures.batches(framing, 64, draft)):
                 if self._file:

@@ -14,6 +14,7 @@ from hueproof.data.sources import InMemory
 from hueproof.errors import InputError
 
 _IMAGES = re.compile(r"(train|t10k|test)-images[-.]idx3-ubyte(\.gz)?")
+_FASHION = ("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot")
 
 
 def is_idx(path: Path) -> bool:
@@ -39,5 +40,8 @@ def read_idx(paths: Sequence[Path]) -> dict[str, Pictures]:
         labels = _read_array(path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1")), 1)
         grey = _read_array(path, 3)
         source = InMemory(np.broadcast_to(grey[..., None], (*grey.shape, 3)), f"{path}, picture")
-        splits["train" if path.name.startswith("train") else "test"] = Pictures.numbered(source, labels)
+        # The files of the two sets have the same names, so only their folder tells them apart.
+        folders = [part for part in path.absolute().parent.parts if part != "raw"]
+        names = _FASHION if "fashion" in folders[-1].lower() else None
+        splits["train" if path.name.startswith("train") else "test"] = Pictures.numbered(source, labels, names)
     return splits

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import io
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,17 @@ with contextlib.suppress(ImportError):
     import pillow_heif
 
     pillow_heif.register_heif_opener()
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """How the values in a file become sRGB."""
+
+    as_stored: bool = False  # take them as sRGB, whatever colour space the file states
+    bits: int | None = None  # how many of a 16-bit file's bits are in use
+
+
+USUAL_DECODING = Decoding()
 
 
 @functools.lru_cache(maxsize=16)
@@ -53,12 +65,15 @@ def _orientation(image: Image.Image) -> int:
     return tag if isinstance(tag, int) and 1 <= tag <= 8 else 1
 
 
-def to_srgb(image: Image.Image, name: str = "the picture") -> Image.Image:
-    """Apply the orientation and the colour profile, and lay what is transparent over white."""
+def upright(image: Image.Image) -> Image.Image:
     image.load()
-    if _orientation(image) != 1:
-        image = ImageOps.exif_transpose(image)
-    profile = image.info.get("icc_profile")
+    return ImageOps.exif_transpose(image) if _orientation(image) != 1 else image
+
+
+def to_srgb(image: Image.Image, name: str = "the picture", decoding: Decoding = USUAL_DECODING) -> Image.Image:
+    """Apply the orientation and the colour profile, and lay what is transparent over white."""
+    image = upright(image)
+    profile = None if decoding.as_stored else image.info.get("icc_profile")
     if image.mode == "F" or image.mode.startswith("I"):
         image = _to_eight_bits(image, name)
     alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
@@ -114,12 +129,14 @@ def upright_size(source: Path | bytes, name: str) -> tuple[int, int]:
         return image.size[::-1] if tagged and image.format != "TIFF" and _orientation(image) > 4 else image.size
 
 
-def decode(source: Path | bytes, name: str, at_least: int | None = None) -> Image.Image:
+def decode(
+    source: Path | bytes, name: str, at_least: int | None = None, decoding: Decoding = USUAL_DECODING
+) -> Image.Image:
     """`at_least` lets a JPEG be decoded at a fraction of its size, with sides of no fewer pixels."""
     with opened(source, name) as image:
         if at_least:
             image.draft(None, (at_least, at_least))
-        return to_srgb(image, name)
+        return to_srgb(image, name, decoding)
 
 
 def to_float(pixels: np.ndarray | Tensor) -> Tensor:

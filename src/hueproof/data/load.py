@@ -1,28 +1,32 @@
 """From any `DATA` argument to a data set."""
 
-import dataclasses
 import difflib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
-import numpy as np
-import torch
-
 from hueproof.data import coloured, standard
-from hueproof.data.camelyon import is_camelyon, read_camelyon
-from hueproof.data.folders import find_pictures, is_picture, leave_out, read_folder, visible, walk
+from hueproof.data.class_folders import LOOSE, NESTED
+from hueproof.data.folders import find_pictures, is_picture, scan
 from hueproof.data.idx import is_idx, read_idx
-from hueproof.data.pictures import SPLIT_NAMES, WHOLE, Data, LeftOut, Pictures
-from hueproof.data.sources import InMemory
-from hueproof.data.tables import read_csv
+from hueproof.data.image import Decoding
+from hueproof.data.label_files import LABEL_FILES, read_label_file
+from hueproof.data.label_tables import name_numbers
+from hueproof.data.layouts import read_folder, read_with_labels
+from hueproof.data.memory import read_memory, with_given_labels
+from hueproof.data.names import WHOLE, split_word
+from hueproof.data.pictures import Data, Pictures
+from hueproof.data.reading import Reader, YoloColumns
+from hueproof.data.sources import Files
+from hueproof.data.yolo_projects import PROJECTS, read_project
 from hueproof.errors import InputError
+from hueproof.files import PathLike
 
 DataLike = Any  # a path, a standard set's name, `Data`, `Pictures`, a PyTorch data set, images, or (images, labels)
 
-_TABLES = (".csv", ".tsv")
 _CHANNEL_SETS = [f"{base}-{kind}" for base in ("mnist", "fashion-mnist") for kind in get_args(coloured.Channels)]
 
 
@@ -31,133 +35,173 @@ def list_data() -> list[str]:
     return [*standard.DOWNLOADS, "digits", "colormnist-longtailed", "colormnist-biased", *_CHANNEL_SETS]
 
 
-def _named(name: str) -> Data:
+def _named(name: str, reader: Reader) -> Data:
     if name in standard.DOWNLOADS:
         copy = standard.local_copy(name)
-        return dataclasses.replace(_from_path(copy), name=name) if copy else Data.of(name, standard.download(name))
+        return _finished(name, _read_path(copy, reader) if copy else standard.download(name), reader)
     if name == "digits":
         return coloured.coloured_digits()
     if name == "colormnist-longtailed":
-        return coloured.long_tailed_color_mnist(_named("mnist"))
+        return coloured.long_tailed_color_mnist(_named("mnist", Reader()))
     if match := re.fullmatch(r"colormnist-biased(?::(uniform|\d+\.?\d*))?", name):
-        return coloured.biased_color_mnist(_named("mnist"), None if match[1] == "uniform" else float(match[1] or 48))
+        return coloured.biased_color_mnist(
+            _named("mnist", Reader()), None if match[1] == "uniform" else float(match[1] or 48)
+        )
     if name in _CHANNEL_SETS:
         base, _, channels = name.partition("mnist-")
-        return coloured.in_channels(_named(f"{base}mnist"), channels)  # type: ignore[arg-type]
+        return coloured.in_channels(_named(f"{base}mnist", Reader()), channels)  # type: ignore[arg-type]
     near = difflib.get_close_matches(name, list_data(), n=1)
     hint = f"; did you mean {near[0]!r}?" if near else f" ({', '.join(list_data())})"
     raise InputError(f"{name} does not exist, and is not the name of a standard set{hint}")
 
 
 def split_in_name(path: Path) -> str | None:
-    """The split that a table's name tells, as in `train.csv` or `test-00000-of-00002.parquet`."""
-    return next((SPLIT_NAMES[word] for word in re.findall("[a-z]+", path.stem.lower()) if word in SPLIT_NAMES), None)
+    return split_word(path.stem)
 
 
-def _tables_by_split(tables: Sequence[Path], left_out: LeftOut) -> dict[str, list[Path]]:
-    splits: dict[str, list[Path]] = {}
-    for table in tables:
-        splits.setdefault(split_in_name(table) or WHOLE, []).append(table)
-    if len(splits) > 1:
-        leave_out(left_out, "tables that name no split", splits.pop(WHOLE, []))
-    return splits
-
-
-def _read_parquet(files: Sequence[Path], left_out: LeftOut) -> dict[str, Pictures]:
-    from hueproof.data.parquet import read_parquet
-
-    return {split: read_parquet(paths) for split, paths in _tables_by_split(files, left_out).items()}
-
-
-def _split_folders(folder: Path, subfolders: Sequence[Path]) -> list[Path]:
-    """The subfolders that are splits. One called `train` beside `bus` and `car` is a class."""
-    named = [path for path in subfolders if path.name.lower() in SPLIT_NAMES]
-    others = [path for path in subfolders if path not in named and next(walk(path, {}), None)]
-    if len(named) != 1 or not others:
-        return named
-    if any(map(is_picture, visible(named[0]))):
-        return []
-    raise InputError(f"{folder}: cannot tell whether {named[0].name} is a split or a class beside {others[0].name}")
-
-
-def _read_splits(folder: Path, left_out: LeftOut) -> dict[str, Pictures]:
-    if is_camelyon(folder):
-        return read_camelyon(folder, left_out)
-    entries = visible(folder)
-    subfolders = [path for path in entries if path.is_dir()]
-    if idx := [path for path in entries if is_idx(path)]:
-        return read_idx(idx)
-    inside = visible(folder / "data") if (folder / "data").is_dir() else []  # a clone of a Hugging Face data set
-    if files := [path for path in (*entries, *inside) if path.suffix.lower() == ".parquet"]:
-        leave_out(
-            left_out, "entries beside the Parquet files", (p for p in entries if p not in files and p.name != "data")
-        )
-        return _read_parquet(files, left_out)
-    tables = [path for path in entries if path.suffix.lower() in _TABLES and path.stem.lower() in SPLIT_NAMES]
-    parts = _split_folders(folder, subfolders)
-    if not tables and not parts:
-        return {WHOLE: read_folder(folder, left_out)}
-    splits: dict[str, Pictures] = {}
-    for part in tables or parts:
-        found = read_csv(part, left_out) if tables else _read_splits(part, left_out)
-        split = SPLIT_NAMES[part.stem.lower()]
-        if split in splits or len(found) > 1:
-            raise InputError(f"{part} is not the only {split} split in {folder}, or holds several splits")
-        (splits[split],) = found.values()
-    if not tables:
-        leave_out(left_out, "entries beside the splits", (path for path in entries if path not in parts))
-    return splits
-
-
-def _from_path(path: Path) -> Data:
-    left_out: LeftOut = {}
+def _read_path(path: Path, reader: Reader) -> dict[str, Pictures]:
+    reader.paths.append(path)
+    suffix = path.suffix.lower()
     if path.is_dir():
-        splits = _read_splits(path, left_out)
-    elif path.suffix.lower() == ".parquet":
-        splits = _read_parquet([path], left_out)
-    elif path.suffix.lower() in _TABLES:
-        splits = read_csv(path, left_out)
-    elif is_idx(path):
-        splits = read_idx([path])
-    elif is_picture(path):
-        splits = {WHOLE: find_pictures([path], left_out)}
-    else:
-        raise InputError(f"{path} is not a folder, a CSV file, a Parquet file or a picture")
-    return Data.of(str(path), splits, left_out)
+        return read_folder(scan(path, reader.left_out), reader)
+    if suffix == ".parquet":
+        from hueproof.data.parquet import read_parquet_files
+
+        return read_parquet_files([path], None, reader)
+    if suffix in LABEL_FILES:
+        return read_label_file(path, reader)
+    if suffix in PROJECTS:
+        return read_project(path, reader)
+    if is_idx(path):
+        return read_idx([path])
+    if is_picture(path):
+        return {WHOLE: Pictures.of(Files([path]))}
+    raise InputError(f"{path} is not a folder, a picture, a Parquet file or a file of labels such as CSV or JSON")
 
 
-def _from_memory(data: Any) -> Pictures:
-    if isinstance(data, tuple) and len(data) == 2 and np.ndim(data[1]) == 1:
-        images, labels = data[0], data[1].cpu() if isinstance(data[1], torch.Tensor) else data[1]
-        if len(images) != len(labels):
-            raise InputError(f"there are {len(images)} pictures but {len(labels)} labels")
-        if isinstance(labels[0], str):
-            return Pictures.of(InMemory(images), list(map(str, labels)))
-        return Pictures.numbered(InMemory(images), labels)
-    dataset = data.dataset if isinstance(data, torch.utils.data.DataLoader) else data
-    if not hasattr(dataset, "__getitem__") or not hasattr(dataset, "__len__") or not len(dataset):
-        raise InputError(f"cannot read pictures from {'an empty ' * hasattr(dataset, '__len__')}{type(data).__name__}")
-    if not isinstance(dataset[0], tuple | list) or len(dataset[0]) < 2:
-        return Pictures.of(InMemory(dataset))
-    stated = getattr(dataset, "targets", None) if getattr(dataset, "target_transform", None) is None else None
-    labels = [int(dataset[index][1]) for index in range(len(dataset))] if stated is None else stated
-    return Pictures.numbered(InMemory(dataset), labels, None if stated is None else getattr(dataset, "classes", None))
+def _finished(name: str, splits: Mapping[str, Pictures], reader: Reader) -> Data:
+    splits = {
+        split: name_numbers(pictures, reader) if reader.use_labels else pictures.without_labels()
+        for split, pictures in splits.items()
+    }
+    unlabelled = [split for split, pictures in splits.items() if not pictures.is_labelled]
+    if len(unlabelled) < len(splits):
+        for split in unlabelled:
+            reader.remark(f"The {split} split has no labels, so it is not scored.")
+    kinds = {(x.boxes is None, x.masks is None) for x in splits.values() if x.is_labelled}
+    if len(kinds) > 1:
+        raise InputError(f"the splits of {name} have labels of different kinds: classes, boxes or masks")
+    sources = [pictures.source for pictures in splits.values() if isinstance(pictures.source, Files)]
+    folders = dict.fromkeys(os.path.dirname(path) for source in sources for path in source.paths)  # noqa: PTH120
+    # A folder is an input only if it was searched for pictures, and not if some pictures in it were given by name.
+    were_listed = any(not is_picture(path) for path in reader.paths)
+    paths = [*reader.paths, *(map(Path, folders) if were_listed else ())]
+    data = Data.of(name, splits, reader.left_out)
+    return replace(data, remarks=tuple(reader.remarks), paths=tuple(dict.fromkeys(paths)))
 
 
-def load_data(data: DataLike) -> Data:
+def _paths_in(data: DataLike) -> list[Path]:
+    """The data as paths that exist, or nothing if it is something else."""
+    given = data if isinstance(data, list | tuple) else [data]
+    if not all(isinstance(item, str | os.PathLike) for item in given):
+        return []
+    paths = [Path(item).expanduser() for item in given]
+    missing = [path for path, item in zip(paths, given, strict=True) if not str(item) or not os.path.exists(path)]  # noqa: PTH110
+    if missing and given is data:
+        raise InputError(f"{missing[0]} does not exist")
+    return [] if missing else paths
+
+
+def _read(data: DataLike, labels: Any, reader: Reader) -> Data:
+    paths = _paths_in(data)
+    name = str(paths[0]) if len(paths) == 1 else "pictures"
+    if not paths and isinstance(data, str | os.PathLike):
+        named = _named(str(data), reader)
+        if labels is not None:
+            raise InputError(f"{data} is a standard set, which has labels of its own")
+        return named if reader.use_labels else _finished(named.name, named.splits, reader)
+    if isinstance(labels, str | os.PathLike):
+        if not paths:
+            raise InputError("labels in a file need pictures that are files")
+        reader.paths += paths
+        return _finished(name, read_with_labels(paths, Path(labels).expanduser(), reader), reader)
+    is_one_set = len(paths) == 1 and labels is None and (not isinstance(data, list | tuple) or not is_picture(paths[0]))
+    if is_one_set and (reader.objects or not isinstance(data, list | tuple) or not paths[0].is_dir()):
+        return _finished(name, _read_path(paths[0], reader), reader)
+    reader.paths += paths
+    pictures = find_pictures(paths, reader.left_out) if paths else read_memory(data, reader)
+    if labels is not None:
+        pictures = with_given_labels(pictures, labels, reader)
+    return _finished(name, {WHOLE: pictures}, reader)
+
+
+def load_data(
+    data: DataLike,
+    *,
+    labels: Any = None,
+    label_column: str | None = None,
+    label_separator: str | None = None,
+    class_names: PathLike | Sequence[str] | None = None,
+    yolo_columns: YoloColumns | None = None,
+    as_stored: bool = False,
+    bits: int | None = None,
+    objects: bool = False,
+) -> Data:
     """Open a data set without decoding its pictures.
 
-    `data` is a folder of class folders, of splits, of Parquet or idx files, or just of pictures; a CSV or Parquet file;
-    a standard set's name; a list of paths; a PyTorch data set; a tensor of images; or a pair of images and labels.
+    Args:
+        data: A folder of pictures, classes or splits, with or without label files; a label file or a Parquet file; a
+            standard set's name; a list of paths; a PyTorch data set, loader or stream; a tensor of images; or a pair
+            of images and labels.
+        labels: The file or folder of labels, if it lies apart or is one of several; labels, boxes or masks in memory;
+            "folders" to take class folders whatever else lies there; or "none".
+        label_column: The table's column that holds the labels, or the level of folders that does.
+        label_separator: What stands between several labels in one cell.
+        class_names: The names of numbered classes, or a file of them.
+        yolo_columns: What the sixth number of a YOLO line is.
+        as_stored: Take the values in the files as sRGB, whatever colour space they state.
+        bits: How many bits of 16-bit pictures are in use.
+        objects: Read each row of a table without boxes as an object that fills its picture.
+
+    >>> import torch
+    >>> data = load_data((torch.rand(3, 3, 8, 8), ["cat", "dog", "cat"]))
+    >>> data.classes, data.whole().labels.tolist()
+    (('cat', 'dog'), [0, 1, 0])
     """
-    if isinstance(data, Data):
-        return data
-    if isinstance(data, Pictures):
-        return Data.of("pictures", {WHOLE: data})
-    if isinstance(data, str | os.PathLike):
-        path = Path(data).expanduser()
-        return _from_path(path) if path.exists() and str(data) else _named(str(data))
-    if isinstance(data, list | tuple) and data and all(isinstance(item, str | os.PathLike) for item in data):
-        left_out: LeftOut = {}
-        return Data.of("pictures", {WHOLE: find_pictures(data, left_out)}, left_out)
-    return Data.of("pictures", {WHOLE: _from_memory(data)})
+    keyword = labels if isinstance(labels, str) and labels in ("none", "folders") else None
+    reader = Reader(
+        use_labels=keyword != "none",
+        use_label_files=keyword is None,
+        objects=objects,
+        label_column=label_column,
+        label_separator=label_separator,
+        yolo_columns=yolo_columns,
+        class_names=class_names,
+    )
+    decoding = Decoding(as_stored=as_stored, bits=bits)
+    if isinstance(data, Data | Pictures):
+        opened = data if isinstance(data, Data) else Data.of("pictures", {WHOLE: data})
+        if keyword == "none":
+            opened = replace(opened, splits={name: part.without_labels() for name, part in opened.splits.items()})
+        elif labels is not None:
+            raise InputError("labels cannot be given for a data set that is open already")
+    else:
+        opened = _read(data, None if keyword else labels, reader)
+    reader.refuse_idle_options(opened.name)
+    if decoding == Decoding():
+        return opened
+    return replace(opened, splits={name: replace(part, decoding=decoding) for name, part in opened.splits.items()})
+
+
+def load_target(data: DataLike, *, as_stored: bool = False, bits: int | None = None) -> Data:
+    """Open pictures that need no labels. Labels are kept if they can be read, and never stop the reading."""
+    try:
+        opened = load_data(data, as_stored=as_stored, bits=bits)
+    except InputError as error:
+        unlabelled = load_data(data, labels="none", as_stored=as_stored, bits=bits)
+        return replace(
+            unlabelled, remarks=(*unlabelled.remarks, f"The labels of {unlabelled.name} are not used: {error}")
+        )
+    if isinstance(data, str | os.PathLike) and {LOOSE, NESTED} & set(opened.left_out):
+        return load_data(data, labels="none", as_stored=as_stored, bits=bits)  # its folders are no classes
+    return opened

@@ -1,11 +1,12 @@
 """A set of pictures with their labels, and a data set as named splits of them."""
 
 import itertools
-import unicodedata
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -13,42 +14,61 @@ import numpy as np
 import torch
 from PIL import Image
 
-from hueproof.data.annotations import Boxes, Masks
-from hueproof.data.image import opened
-from hueproof.data.sources import InMemory, Joined, Source, Stored, to_picture
+from hueproof.data import sampling
+from hueproof.data.annotations import (
+    UNLABELLED,
+    Boxes,
+    JoinedBoxes,
+    JoinedMasks,
+    Masks,
+    MasksInMemory,
+    RenumberedBoxes,
+    RenumberedMasks,
+)
+from hueproof.data.image import USUAL_DECODING, Decoding
+from hueproof.data.names import SPLIT_NAMES, WHOLE, clean_name, plain_heading, sort_classes, split_word
+from hueproof.data.sources import Files, InMemory, Joined, Source, Stored, stored_size, to_picture
 from hueproof.errors import InputError, some, unknown
 from hueproof.framing import Framing
 
 T = TypeVar("T")
 LeftOut = dict[str, list[str]]  # names, by the reason
 
-SPLIT_NAMES = {
-    "train": "train", "training": "train", "val": "validation", "valid": "validation", "validation": "validation",
-    "dev": "validation", "test": "test", "testing": "test",
-}  # fmt: skip
-WHOLE = "all"  # the one split of data that names none
-
 _CHUNK = 16  # pictures that a thread decodes at a time
 _MOST_NAMED = 20  # broken pictures
-
-
-def clean_name(name: str) -> str:
-    """The same class name, whichever system spelled its accents and its spaces."""
-    return unicodedata.normalize("NFC", name.strip()).replace("\N{NO-BREAK SPACE}", " ")
+_MOST_CLASSES = 10**6
+_FOLDER_LEVEL = re.compile(r"(?:folder|level)?[:\s]?(-?[1-9]\d?)")
 
 
 def in_batches(frames: Iterator[np.ndarray], size: int) -> Iterator[np.ndarray]:
     return map(np.stack, iter(lambda: list(itertools.islice(frames, size)), []))
 
 
-def sort_classes(names: Iterable[str]) -> tuple[str, ...]:
-    unique = sorted(set(names))
-    return tuple(sorted(unique, key=int) if all(name.isdecimal() for name in unique) else unique)
+def _as_several(labels: np.ndarray, count: int) -> np.ndarray:
+    return labels if labels.ndim == 2 else labels[:, None] == np.arange(count)
+
+
+def _joined_labels(first: np.ndarray | None, second: np.ndarray | None, count: int) -> np.ndarray | None:
+    if first is None or second is None:
+        return None
+    if first.ndim != second.ndim:
+        return np.concatenate([_as_several(first, count), _as_several(second, count)])
+    return np.concatenate([first, second])
 
 
 @dataclass(frozen=True, eq=False)
 class Pictures:
-    """Pictures that are decoded when they are needed. `labels` index `classes`, and are None if there are none."""
+    """Pictures that are decoded when they are needed, with their labels if they have any.
+
+    The labels are one of these, and all of them index `classes`:
+
+    - `labels` (N,), a class for each picture;
+    - `labels` (N, K) of booleans, where a picture can have several classes;
+    - `boxes`, read with `boxes_in`;
+    - `masks`, read with `mask_of`.
+
+    A position counts these pictures. An index counts those of the source, of which these may be a sample.
+    """
 
     source: Source
     indices: np.ndarray
@@ -59,17 +79,19 @@ class Pictures:
     boxes: Sequence[Boxes] | None = None
     masks: Masks | None = None
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)  # other columns of a table, as text
+    class_ids: Mapping[str, int] = field(default_factory=dict)  # the numbers that a COCO file gives the classes
+    decoding: Decoding = USUAL_DECODING
 
     @classmethod
     def of(cls, source: Source, names: Sequence[str] | None = None) -> "Pictures":
         """All of a source, with each picture's class by name."""
+        indices = np.arange(len(source))
         if names is None:
-            return cls(source, np.arange(len(source)))
-        cleaned = [clean_name(name) for name in names]
-        numbers = {name: number for number, name in enumerate(sort_classes(cleaned))}
-        return cls(
-            source, np.arange(len(source)), np.array([numbers[name] for name in cleaned], np.int64), tuple(numbers)
-        )
+            return cls(source, indices)
+        cleaned = {name: clean_name(name) for name in set(names)}
+        classes = sort_classes(cleaned.values())
+        numbers = {name: number for number, name in enumerate(classes)}
+        return cls(source, indices, np.array([numbers[cleaned[name]] for name in names], np.int64), classes)
 
     @classmethod
     def numbered(cls, source: Source, labels: Iterable[int], classes: Sequence[str] | None = None) -> "Pictures":
@@ -79,18 +101,40 @@ class Pictures:
             raise InputError(
                 f"{len(source)} pictures need as many whole numbers as labels, not {numbers.shape} {numbers.dtype}"
             )
-        names = tuple(map(clean_name, classes)) if classes else tuple(map(str, range(min(numbers.max(), 10**6) + 1)))
+        if classes is None or not len(classes):
+            classes = [str(number) for number in range(min(int(numbers.max()), _MOST_CLASSES) + 1)]
+        names = tuple(map(clean_name, classes))
         if len(wrong := np.flatnonzero((numbers < 0) | (numbers >= len(names)))):
             raise InputError(
                 f"{source.name(int(wrong[0]))} has the label {numbers[wrong[0]]}, outside 0 to {len(names) - 1}"
             )
         return cls(source, np.arange(len(source)), numbers.astype(np.int64), names)
 
+    @classmethod
+    def tagged(cls, source: Source, tags: Sequence[Sequence[str]], classes: Sequence[str] = ()) -> "Pictures":
+        """All of a source, with any number of classes for each picture. If all have one, these are plain labels."""
+        names = tuple(map(clean_name, classes)) or sort_classes(clean_name(tag) for row in tags for tag in row)
+        numbers = {name: number for number, name in enumerate(names)}
+        labels = np.zeros((len(source), len(names)), bool)
+        for index, row in enumerate(tags):
+            labels[index, [numbers[clean_name(tag)] for tag in row]] = True
+        has_one_each = (labels.sum(1) == 1).all()
+        return cls(source, np.arange(len(source)), labels.argmax(1) if has_one_each else labels, names)
+
     def __len__(self) -> int:
         return len(self.indices)
 
+    @property
+    def is_labelled(self) -> bool:
+        """Whether there are labels of any kind: classes, boxes or masks."""
+        return self.labels is not None or self.boxes is not None or self.masks is not None
+
     def name(self, position: int) -> str:
         return self.source.name(int(self.indices[position]))
+
+    def size_of(self, position: int) -> tuple[int, int]:
+        """The width and height of the upright picture. Of a file, only the header is read."""
+        return stored_size(next(self.source.read(self.indices[[position]])), self.name(position))
 
     def boxes_in(self, position: int) -> Boxes:
         assert self.boxes is not None
@@ -100,67 +144,176 @@ class Pictures:
         assert self.masks is not None
         return self.masks.read(int(self.indices[position]))
 
+    def groups(self, by: str | int) -> np.ndarray:
+        """Each picture's group as text (N,), such as its site or its slide.
+
+        Args:
+            by: A column of the table; `folder` for the folder that holds the picture; or a level of folders, where 1
+                is the first below the split and -1 is the last.
+        """
+        wanted = plain_heading(str(by))
+        alike = (name for name in self.columns if plain_heading(name) == wanted)
+        column = str(by) if by in self.columns else next(alike, None)
+        if column is not None:
+            groups = np.asarray(self.columns[column])[self.indices].astype(str)
+        elif wanted == "folder":
+            groups = self._folders_at(-1)
+        elif level := _FOLDER_LEVEL.fullmatch(str(by)):
+            groups = self._folders_at(int(level[1]))
+        else:
+            raise unknown("column or folder level", str(by), [*self.columns, "folder", "1", "2"])
+        if len(missing := np.flatnonzero(groups == "")):
+            lacks = f"no folder at the level {by}" if column is None else f"nothing in the column {column!r}"
+            raise InputError(f"{self.name(missing[0])} has {lacks}")
+        return groups
+
+    def _folders_at(self, level: int) -> np.ndarray:
+        place = level - 1 if level > 0 else level
+        trails = (self.source.folders(int(index)) for index in self.indices)
+        return np.array([clean_name(trail[place]) if len(trail) >= abs(level) else "" for trail in trails], str)
+
     def take(self, positions: np.ndarray | slice) -> "Pictures":
         """Some of the pictures, in their original order."""
         chosen = positions if isinstance(positions, slice) else np.sort(positions)
-        labels, textures = (None if values is None else values[chosen] for values in (self.labels, self.textures))
-        return replace(self, indices=self.indices[chosen], labels=labels, textures=textures)
+        return replace(
+            self,
+            indices=self.indices[chosen],
+            labels=None if self.labels is None else self.labels[chosen],
+            textures=None if self.textures is None else self.textures[chosen],
+        )
 
-    def _spread_order(self, seed: int) -> np.ndarray:
-        """A random order, any start of which holds the classes in about their proportions."""
-        random = np.random.default_rng(seed)
-        order = random.permutation(len(self))
-        if self.labels is None:
-            return order
-        order = order[np.argsort(self.labels[order], kind="stable")]
-        labels, counts = self.labels[order], np.bincount(self.labels)
-        ranks = np.arange(len(self)) - (counts.cumsum() - counts)[labels]
-        return order[np.argsort((ranks + random.random(len(counts))[labels]) / counts[labels])]
+    def _one_class_each(self) -> np.ndarray | None:
+        return self.labels if self.labels is not None and self.labels.ndim == 1 else None
 
-    def sample(self, count: int | None, seed: int = 0) -> "Pictures":
-        """At most `count` pictures, drawn evenly over the classes."""
+    def drawn_order(self, seed: int = 0, proportional: bool = False) -> np.ndarray:
+        """All positions in a random order, any start of which is a `sample`."""
+        classes = self._one_class_each()
+        if classes is None:
+            return np.random.default_rng(seed).permutation(len(self))
+        return sampling.drawn_order(classes, seed, proportional)
+
+    def sample(self, count: int | None, seed: int = 0, *, proportional: bool = False) -> "Pictures":
+        """At most `count` pictures, with as many of each class as of any other, as far as the class has them.
+
+        A `proportional` sample keeps the classes' shares instead, so that its accuracy estimates the whole set's.
+        Pictures that do not have one class each are drawn at random.
+        """
         if count is not None and count < 1:
             raise InputError(f"limit must be at least 1, not {count}")
-        return self if count is None or count >= len(self) else self.take(self._spread_order(seed)[:count])
+        if count is None or count >= len(self):
+            return self
+        return self.take(self.drawn_order(seed, proportional)[:count])
 
-    def hold_out(self, count: int, seed: int = 0, keep_classes: bool = True) -> tuple["Pictures", "Pictures"]:
-        """The rest, and `count` pictures drawn evenly. With `keep_classes`, no class gives up its last picture."""
-        order = self._spread_order(seed)
-        if keep_classes and self.labels is not None:
-            order = np.delete(order, len(order) - 1 - np.unique(self.labels[order][::-1], return_index=True)[1])
-        return self.take(np.setdiff1d(np.arange(len(self)), order[:count])), self.take(order[:count])
+    def hold_out(
+        self, count: int, seed: int = 0, keep_classes: bool = True, *, groups: np.ndarray | None = None
+    ) -> tuple["Pictures", "Pictures"]:
+        """The rest, and `count` pictures in the proportions of the classes.
+
+        Args:
+            count: How many to hold out.
+            seed: Fixes the draw.
+            keep_classes: No class gives up its last picture.
+            groups: Each picture's group (N,). Only whole groups are held out, so the count is met roughly.
+        """
+        classes = self._one_class_each()
+        if groups is not None and len(groups) != len(self):
+            raise InputError(f"there are {len(self)} pictures but {len(groups)} names of groups")
+        if groups is not None and count > 0:
+            classes = np.zeros(len(self), np.int64) if classes is None else classes
+            held = sampling.held_groups(classes, groups, count, seed, keep_classes)
+        else:
+            order = self.drawn_order(seed, proportional=True)
+            if keep_classes and classes is not None:
+                last_of_each = len(order) - 1 - np.unique(classes[order][::-1], return_index=True)[1]
+                order = np.delete(order, last_of_each)
+            held = order[:count]
+        return self.take(np.setdiff1d(np.arange(len(self)), held)), self.take(held)
+
+    def without_labels(self) -> "Pictures":
+        return Pictures(self.source, self.indices, columns=self.columns, decoding=self.decoding)
 
     def with_classes(self, classes: tuple[str, ...]) -> "Pictures":
         """The same pictures, labelled by the places of their class names in `classes`."""
-        if self.labels is None or classes == self.classes:
+        if not self.is_labelled or classes == self.classes:
             return self
-        numbers = {name: number for number, name in enumerate(classes)}
-        table = np.array([numbers[name] for name in self.classes])
-        textures = None if self.textures is None else table[self.textures]
-        return replace(self, labels=table[self.labels], classes=classes, textures=textures)
+        places = {name: number for number, name in enumerate(classes)}
+        if lacking := [name for name in self.classes if name not in places]:
+            raise InputError(f"these classes of the pictures are not in the list: {some(lacking)}")
+        if self.masks is not None and len(classes) > UNLABELLED:
+            raise InputError(f"masks can have at most {UNLABELLED} classes, not {len(classes)}")
+        numbers = np.array([places[name] for name in self.classes], np.int64)
+        labels = self.labels
+        if labels is not None and labels.ndim == 2:
+            labels = np.zeros((len(self), len(classes)), bool)
+            labels[:, numbers] = self.labels
+        elif labels is not None:
+            labels = numbers[labels]
+        return replace(
+            self,
+            classes=classes,
+            labels=labels,
+            textures=None if self.textures is None else numbers[self.textures],
+            boxes=None if self.boxes is None else RenumberedBoxes(self.boxes, numbers),
+            masks=None if self.masks is None else RenumberedMasks(self.masks, numbers),
+        )
 
     def decoded(self, side: int) -> "Pictures":
-        """The same pictures in memory, as squares. Many runs on one small set then decode it only once."""
-        pixels = np.concatenate(list(self.batches(Framing.square(side), 1024)))
-        return Pictures(InMemory(pixels), np.arange(len(self)), self.labels, self.classes, self.textures)
+        """The same pictures in memory, as squares. Many runs on one small set then decode it only once.
+
+        Boxes and masks are resized and cropped with their pictures.
+        """
+        framing = Framing.square(side)
+        positions = range(len(self))
+        pixels = np.concatenate(list(self.batches(framing, 1024)))
+        return replace(
+            self,
+            source=InMemory(pixels),
+            indices=np.arange(len(self)),
+            boxes=None if self.boxes is None else [self._square_boxes(position, side) for position in positions],
+            masks=None if self.masks is None else MasksInMemory([self._square_mask(x, side) for x in positions]),
+            columns={name: cells[self.indices] for name, cells in self.columns.items()},
+            decoding=USUAL_DECODING,
+        )
+
+    def _square_boxes(self, position: int, side: int) -> Boxes:
+        size = np.array(self.size_of(position))
+        resized = side * size // size.min()
+        return self.boxes_in(position).framed(resized / size, np.round((resized - side) / 2), side)
+
+    def _square_mask(self, position: int, side: int) -> np.ndarray:
+        framing = replace(Framing.square(side), interpolation="nearest")
+        return np.asarray(framing.picture(Image.fromarray(self.mask_of(position))))
 
     def followed_by(self, other: "Pictures") -> "Pictures":
-        """These pictures and then the others, which must have the same classes."""
+        """These pictures and then the others. Labels of a kind that only one side has are dropped."""
         if other.classes != self.classes:
             raise InputError("pictures can be joined only if their classes are the same")
-        labels = None if self.labels is None or other.labels is None else np.concatenate([self.labels, other.labels])
-        source = Joined(self.source, other.source)
-        return Pictures(source, np.concatenate([self.indices, len(self.source) + other.indices]), labels, self.classes)
+        if other.decoding != self.decoding:
+            raise InputError("pictures can be joined only if they are read with the same options")
+        start = len(self.source)
+
+        def cells(part: Pictures, name: str) -> np.ndarray:
+            return part.columns[name] if name in part.columns else np.full(len(part.source), "")
+
+        return replace(
+            self,
+            source=Joined(self.source, other.source),
+            indices=np.concatenate([self.indices, start + other.indices]),
+            labels=_joined_labels(self.labels, other.labels, len(self.classes)),
+            textures=_joined_labels(self.textures, other.textures, len(self.classes)),
+            boxes=None if self.boxes is None or other.boxes is None else JoinedBoxes(self.boxes, other.boxes),
+            masks=None if self.masks is None or other.masks is None else JoinedMasks(self.masks, other.masks, start),
+            columns={
+                name: np.concatenate([cells(self, name), cells(other, name)])
+                for name in {**self.columns, **other.columns}
+            },
+        )
 
     def _some_sizes(self) -> list[tuple[int, int]]:
-        few, sizes = self.sample(25), []
-        for position, stored in enumerate(few.source.read(few.indices)):
-            if isinstance(stored, Path | bytes):
-                with opened(stored, few.name(position)) as image:
-                    sizes.append(image.size[::-1])
-            else:
-                sizes.append(to_picture(stored, few.name(position)).size[::-1])
-        return sizes
+        """Heights and widths."""
+        few = self.sample(25, proportional=True)
+        stored = few.source.read(few.indices)
+        return [stored_size(picture, few.name(position))[::-1] for position, picture in enumerate(stored)]
 
     def typical_side(self) -> int:
         """The median shorter side, from a few headers."""
@@ -183,12 +336,14 @@ class Pictures:
             results: list[T | InputError] = []
             for position, stored in chunk:
                 try:
-                    results.append(function(position, to_picture(stored, self.name(position), at_least)))
+                    picture = to_picture(stored, self.name(position), at_least, self.decoding)
+                    results.append(function(position, picture))
                 except InputError as error:
                     results.append(error)
             return results
 
-        threads, items = torch.get_num_threads(), enumerate(self.source.read(self.indices))
+        threads = torch.get_num_threads()
+        items = enumerate(self.source.read(self.indices))
         size = max(1, min(_CHUNK, len(self) // (4 * threads)))
         chunks = iter(lambda: list(itertools.islice(items, size)), [])
         broken: list[str] = []
@@ -227,25 +382,43 @@ class Pictures:
 
 @dataclass(frozen=True, eq=False)
 class Splits(Generic[T]):
-    """A data set's splits, and an account of what was left out."""
+    """A data set's splits, and an account of how it was read."""
 
     name: str
     splits: Mapping[str, T]
     left_out: LeftOut = field(default_factory=dict)
+    remarks: Sequence[str] = ()  # what was assumed where a file could mean two things
+    paths: Sequence[Path] = ()  # the files and folders that it was read from
 
     def pick(
         self, split: str | None, preferred: Sequence[str] = ("test", "validation", WHOLE, "train")
     ) -> tuple[str, T]:
-        """The named split, or else the first of `preferred` that there is."""
+        """The named split, or else the first of `preferred` that there is. Splits with labels come first."""
         if split is None:
-            split = next((name for name in preferred if name in self.splits), next(iter(self.splits)))
-        split = SPLIT_NAMES.get(split, split)
+            split = self._likeliest(preferred)
+        if split not in self.splits:
+            split = SPLIT_NAMES.get(split.lower(), split)
         if split not in self.splits:
             raise unknown(f"split of {self.name}", split, self.splits)
         return split, self.splits[split]
 
+    def _likeliest(self, preferred: Sequence[str]) -> str:
+        found = []
+        for usual in preferred:
+            found += [name for name in self.splits if name == usual]
+            found += [name for name in self.splits if split_word(name) == usual]  # such as ood_val
+        found = found or list(self.splits)
+        return next((name for name in found if getattr(self.splits[name], "is_labelled", True)), found[0])
+
     def notes(self) -> list[str]:
-        return [f"Left out {reason} ({len(names)}): {some(names, 3)}" for reason, names in self.left_out.items()]
+        """What the user should know about how the data was read."""
+        left_out = [f"Left out {reason} ({len(names)}): {some(names, 3)}" for reason, names in self.left_out.items()]
+        return [*self.remarks, *left_out]
+
+
+def _are_the_same_files(first: Pictures, second: Pictures) -> bool:
+    is_files = isinstance(first.source, Files)
+    return is_files and first.source == second.source and np.array_equal(first.indices, second.indices)
 
 
 class Data(Splits[Pictures]):
@@ -254,7 +427,7 @@ class Data(Splits[Pictures]):
     @classmethod
     def of(cls, name: str, splits: Mapping[str, Pictures], left_out: LeftOut | None = None) -> "Data":
         """Match the splits' classes by name."""
-        lists = [pictures.classes for pictures in splits.values() if pictures.labels is not None]
+        lists = [pictures.classes for pictures in splits.values() if pictures.is_labelled]
         longest = max(lists, key=len, default=())
         names = {name for classes in lists for name in classes}
         classes = longest if names <= set(longest) else sort_classes(names)
@@ -265,8 +438,23 @@ class Data(Splits[Pictures]):
                 raise InputError(
                     f"{name}: one split has the class {other!r} and another {spelling!r}; spell them alike"
                 )
-        return cls(name, {split: pictures.with_classes(classes) for split, pictures in splits.items()}, left_out or {})
+        matched = {split: pictures.with_classes(classes) for split, pictures in splits.items()}
+        if any(pictures.labels is not None and pictures.labels.ndim == 2 for pictures in matched.values()):
+            for split, pictures in matched.items():
+                if pictures.labels is not None:
+                    matched[split] = replace(pictures, labels=_as_several(pictures.labels, len(classes)))
+        return cls(name, matched, left_out or {})
 
     @property
     def classes(self) -> tuple[str, ...]:
         return max((pictures.classes for pictures in self.splits.values()), key=len)
+
+    def whole(self) -> Pictures:
+        """The pictures of all splits. They keep their labels if every split has labels."""
+        parts: list[Pictures] = []
+        for part in self.splits.values():
+            if not any(_are_the_same_files(part, other) for other in parts):  # YOLO's val may be its train
+                parts.append(part)
+        if not all(part.is_labelled for part in parts):
+            parts = [part.without_labels() for part in parts]
+        return reduce(Pictures.followed_by, parts)

@@ -1,8 +1,10 @@
 """Where pictures are kept: in files, in arrays or in a PyTorch data set."""
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +13,22 @@ import torch
 from PIL import Image
 
 from hueproof.color import check_images
-from hueproof.data.image import decode, to_bytes, to_srgb
+from hueproof.data.image import USUAL_DECODING, Decoding, decode, to_bytes, to_srgb, upright_size
 from hueproof.errors import InputError
 
 Stored = Path | bytes | np.ndarray | torch.Tensor | Image.Image
+
+
+_PICTURE_KEYS = ("image", "img", "images", "pixel_values")
+
+
+def picture_in(item: Any) -> Any:
+    """The picture in a data set's item, which may be a pair or a record with a label too."""
+    if isinstance(item, Mapping):
+        item = next((item[key] for key in _PICTURE_KEYS if key in item), item)
+    elif isinstance(item, tuple | list):
+        item = item[0]
+    return Path(item).expanduser() if isinstance(item, str) else item
 
 
 class Source(ABC):
@@ -29,10 +43,15 @@ class Source(ABC):
     def read(self, indices: np.ndarray) -> Iterator[Stored]:
         """The pictures at ascending indices, not yet decoded."""
 
+    def folders(self, index: int) -> tuple[str, ...]:
+        """The folders that lead from the top of the split to the picture, if it is a file."""
+        return ()
+
 
 @dataclass(frozen=True)
 class Files(Source):
     paths: Sequence[Path]
+    root: Path | None = None  # the top of the split; by default the deepest folder that holds all the pictures
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -42,6 +61,16 @@ class Files(Source):
 
     def read(self, indices: np.ndarray) -> Iterator[Stored]:
         return (self.paths[index] for index in indices)
+
+    @cached_property
+    def _trails(self) -> dict[Path, tuple[str, ...]]:
+        parents = {parent: Path(os.path.abspath(parent)) for parent in {path.parent for path in self.paths}}  # noqa: PTH100
+        roots = [] if self.root is None else [os.path.abspath(self.root)]  # noqa: PTH100
+        top = os.path.commonpath([*roots, *parents.values()])
+        return {parent: whole.relative_to(top).parts for parent, whole in parents.items()}
+
+    def folders(self, index: int) -> tuple[str, ...]:
+        return self._trails[self.paths[index].parent]
 
 
 @dataclass(frozen=True)
@@ -59,8 +88,7 @@ class InMemory(Source):
 
     def read(self, indices: np.ndarray) -> Iterator[Stored]:
         for index in indices:
-            item = self.items[int(index)]
-            yield item[0] if isinstance(item, tuple | list) else item
+            yield picture_in(self.items[int(index)])
 
 
 @dataclass(frozen=True)
@@ -74,17 +102,22 @@ class Joined(Source):
     def name(self, index: int) -> str:
         return self.first.name(index) if index < len(self.first) else self.second.name(index - len(self.first))
 
+    def folders(self, index: int) -> tuple[str, ...]:
+        return self.first.folders(index) if index < len(self.first) else self.second.folders(index - len(self.first))
+
     def read(self, indices: np.ndarray) -> Iterator[Stored]:
         later = indices >= len(self.first)
         yield from self.first.read(indices[~later])
         yield from self.second.read(indices[later] - len(self.first))
 
 
-def to_picture(stored: Stored, name: str, at_least: int | None = None) -> Image.Image:
+def to_picture(
+    stored: Stored, name: str, at_least: int | None = None, decoding: Decoding = USUAL_DECODING
+) -> Image.Image:
     if isinstance(stored, Path | bytes):
-        return decode(stored, name, at_least)
+        return decode(stored, name, at_least, decoding)
     if isinstance(stored, Image.Image):
-        return to_srgb(stored, name)
+        return to_srgb(stored, name, decoding)
     if isinstance(stored, np.ndarray) and stored.dtype == np.uint8 and stored.shape[2:] in ((), (3,), (4,)):
         return to_srgb(Image.fromarray(stored), name)
     if not isinstance(stored, torch.Tensor) or stored.ndim != 3:
@@ -93,3 +126,8 @@ def to_picture(stored: Stored, name: str, at_least: int | None = None) -> Image.
     tensor = tensor / 255 if tensor.dtype == torch.uint8 else tensor
     check_images(tensor)
     return Image.fromarray(to_bytes(tensor))
+
+
+def stored_size(stored: Stored, name: str) -> tuple[int, int]:
+    """The width and height of the upright picture."""
+    return upright_size(stored, name) if isinstance(stored, Path | bytes) else to_picture(stored, name).size

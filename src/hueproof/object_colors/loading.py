@@ -10,9 +10,9 @@ from hueproof.data import DataLike, Pictures, load_data
 from hueproof.data.folders import find_pictures, is_picture, leave_out, visible, walk
 from hueproof.data.image import upright_size
 from hueproof.data.load import split_in_name
+from hueproof.data.locating import spellings
 from hueproof.data.pictures import SPLIT_NAMES, WHOLE, LeftOut, Splits, clean_name
 from hueproof.data.sources import Files
-from hueproof.data.tables import spellings
 from hueproof.errors import InputError
 from hueproof.files import PathLike
 from hueproof.object_colors.boxes import Entry, fit_box, read_coco, read_csv_boxes, read_yolo, read_yolo_names

@@ -1,0 +1,208 @@
+"""Tables that give each picture its class, or its classes."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from hueproof.data.locating import locate
+from hueproof.data.names import WHOLE, clean_name, name_splits, plain_heading, words_in
+from hueproof.data.pictures import Pictures
+from hueproof.data.reading import Reader
+from hueproof.data.sources import Files, Source
+from hueproof.data.tables import (
+    ID_COLUMNS,
+    LABEL_COLUMNS,
+    PATH_COLUMNS,
+    SPLIT_COLUMNS,
+    Table,
+    parse_json,
+    picture_column,
+)
+from hueproof.errors import InputError, some, unknown
+
+COLOR_COLUMNS = ("color", "colour")
+
+_MORE_LABEL_COLUMNS = ("finelabel", "labelname", "categoryname", "classes", "classid", "labelid", "categoryid")
+_SUBJECT_COLUMNS = ("species", "breed", "diagnosis", "dx", "tags", "y", *COLOR_COLUMNS)
+# Words in the headings of columns that describe a picture without being its label.
+_DESCRIBING = re.compile(
+    "site|scanner|camera|device|slide|patient|hospital|cent(er|re)|domain|source|location|group|fold|video|frame|date|"
+    "time|text|captions?|prompt|description|notes?|comments?|url|licen[cs]e|author|width|height|size|index|idx|id|unnamed"
+)
+_YES = {"1", "1.0", "true"}
+_NO = {"0", "0.0", "false"}
+_NO_LABEL = {"", "-1"}  # how a test split with secret labels is published
+_SEPARATORS = (" ", "|", ";", ",")
+
+
+def label_headings(
+    headings: Sequence[str], cells: Callable[[str], Sequence[str]], name: object, reader: Reader
+) -> list[str]:
+    """The column of labels, or one column of ones and zeros for each class, or nothing."""
+    if not reader.use_labels:
+        return []
+    plain = {plain_heading(heading): heading for heading in reversed(headings)}
+    if (chosen := reader.honour("label_column")) is not None:
+        wanted = [chosen] if plain_heading(chosen) in plain else chosen.split(",")
+        if missing := [each for each in wanted if plain_heading(each) not in plain]:
+            raise unknown(f"column of {name}", missing[0], headings)
+        return [plain[plain_heading(each)] for each in wanted]
+    if known := [plain[each] for each in (*LABEL_COLUMNS, *_MORE_LABEL_COLUMNS) if each in plain]:
+        return known[:1]
+    others = [
+        heading
+        for heading in headings
+        if heading
+        and plain_heading(heading) not in (*PATH_COLUMNS, *ID_COLUMNS, *SPLIT_COLUMNS)
+        and not any(map(_DESCRIBING.fullmatch, words_in(heading)))
+    ]
+    flags = [heading for heading in headings if {cell.lower() for cell in cells(heading)} <= _YES | _NO]
+    if len(flags) > 1 and set(others) <= set(flags):
+        return flags
+    likely = [plain[each] for each in _SUBJECT_COLUMNS if each in plain] or others
+    if len(likely) > 1:
+        raise InputError(
+            f"{name} has no column called label. Choose one of {some(likely, 8)} with --label-column, "
+            "or give --labels none"
+        )
+    if likely:
+        reader.remark(f"The column {likely[0]!r} is taken as the label; --label-column chooses another.")
+    return likely
+
+
+def _check_spellings(labels: Sequence[str], where: Callable[[int], str]) -> None:
+    """`Cat` beside `cat`, or `1.0` beside `1`, is more likely a slip than two classes."""
+    first: dict[str, str] = {}
+    for cell in dict.fromkeys(labels):
+        label = clean_name(cell)
+        plain = re.sub(r"(?<=\d)\.0+$", "", label.casefold()) if len(label) > 1 else label  # A and a may be two letters
+        if (other := first.setdefault(plain, label)) != label:
+            raise InputError(
+                f"{where(labels.index(cell))}: the label {label!r} is spelled {other!r} above; spell them alike"
+            )
+
+
+def _offer_separator(labels: Sequence[str], reader: Reader) -> None:
+    names = set(labels)
+    for separator in _SEPARATORS:
+        joined = [name for name in names if separator in name and {x.strip() for x in name.split(separator)} <= names]
+        if joined:
+            reader.remark(
+                f"{min(joined)!r} is taken as one class. If it is several, give --label-separator {separator!r}."
+            )
+            return
+
+
+def name_numbers(pictures: Pictures, reader: Reader) -> Pictures:
+    """Give numbered classes the names of `--class-names`."""
+    if not pictures.is_labelled or not all(re.fullmatch(r"\d{1,9}", name) for name in pictures.classes):
+        return pictures
+    if (listed := reader.class_list()) is None:
+        return pictures
+    places = [int(name) - listed.first_number for name in pictures.classes]
+    if wrong := [name for name, at in zip(pictures.classes, places, strict=True) if not 0 <= at < len(listed.names)]:
+        raise InputError(
+            f"class {wrong[0]} has no name; there are {len(listed.names)} names, counted from {listed.first_number}"
+        )
+    named = replace(pictures, classes=tuple(listed.names[place] for place in places))
+    return named.with_classes(tuple(dict.fromkeys(listed.names)))
+
+
+def _tagged(source: Source, tags: Sequence[Sequence[str]], classes: Sequence[str], reader: Reader) -> Pictures:
+    if not any(tags):
+        return Pictures.of(source)
+    pictures = Pictures.tagged(source, tags, classes)
+    if pictures.labels is not None and pictures.labels.ndim == 2:
+        reader.remark("Some pictures have several labels or none, so each class is a question of its own.")
+    return pictures
+
+
+def _listed_labels(cell: str, where: str) -> list[str]:
+    labels = parse_json(cell.replace("'", '"') if cell.startswith("['") else cell, where) if cell else []
+    if not isinstance(labels, list) or not all(isinstance(label, str | int) for label in labels):
+        raise InputError(f"{where}: expected a list of labels, not {cell[:60]!r}")
+    return list(map(str, labels))
+
+
+def labelled(
+    source: Source, columns: Mapping[str, Sequence[str]], where: Callable[[int], str], reader: Reader
+) -> Pictures:
+    """A source with the labels in these columns, as `label_headings` chose them."""
+    if not columns:
+        return Pictures.of(source)
+    if len(columns) > 1:
+        for heading, cells in columns.items():
+            if wrong := [row for row, cell in enumerate(cells) if cell.lower() not in _YES | _NO]:
+                raise InputError(f"{where(wrong[0])}: the column {heading!r} must hold 0 or 1")
+        rows = zip(*columns.values(), strict=True)
+        tags = [[name for name, cell in zip(columns, row, strict=True) if cell.lower() in _YES] for row in rows]
+        return _tagged(source, tags, list(columns), reader)
+    (labels,) = columns.values()
+    if set(labels) <= _NO_LABEL:
+        return Pictures.of(source)
+    if (separator := reader.honour("label_separator")) is not None:
+        return _tagged(source, [[x for x in cell.split(separator) if x.strip()] for cell in labels], (), reader)
+    if all(cell.startswith("[") and cell.endswith("]") for cell in labels if cell):
+        return _tagged(source, [_listed_labels(cell, where(row)) for row, cell in enumerate(labels)], (), reader)
+    if "" in labels:
+        raise InputError(f"{where(labels.index(''))}: the label is empty")
+    if labels[0].startswith("{"):
+        raise InputError(f"{where(0)}: expected a class as the label, not {labels[0][:60]!r}")
+    _check_spellings(labels, where)
+    _offer_separator(labels, reader)
+    return Pictures.of(source, labels)
+
+
+def split_of_rows(table: Table, reader: Reader) -> list[str]:
+    """Each row's split, or "" if the table has no column for that."""
+    heading = table.find(SPLIT_COLUMNS)
+    if heading is None:
+        return [""] * len(table.rows)
+    cells = [cell.casefold() for cell in table.one_line_cells(heading)]
+    if "" in cells:
+        raise InputError(f"{table.where(cells.index(''))}: the split is empty")
+    names = name_splits(set(cells))
+    if unusual := sorted(set(names.values()) - {"train", "validation", "test"}):
+        reader.remark(f"{table.path} has splits that are not train, validation or test: {some(unusual)}.")
+    return [names[cell] for cell in cells]
+
+
+def read_labels(table: Table, reader: Reader, given: Sequence[Path] | None = None) -> dict[str, Pictures]:
+    """The table's pictures by split. With `given`, rows about other pictures are left out."""
+    path_heading = picture_column(table)
+    others = [heading for heading in dict.fromkeys(table.headings) if heading and heading != path_heading]
+    headings = label_headings(others, table.cells, table.path, reader)
+    for heading in headings:
+        table.find([plain_heading(heading)])  # refuses two of that name
+    labels = {heading: table.one_line_cells(heading) for heading in headings}
+    listed = table.one_line_cells(path_heading)
+    splits = split_of_rows(table, reader)
+    rows: dict[str, dict[Path, int]] = {}
+    for row, path in enumerate(locate(table.path, listed, reader, given, splits)):
+        if path is None and given is None:
+            cause = f"there is no picture {listed[row]!r} near the table" if listed[row] else "the path is empty"
+            raise InputError(f"{table.where(row)}: {cause}")
+        if path is None:
+            reader.leave_out("rows about other pictures", [table.where(row)])
+        elif (first := rows.setdefault(splits[row] or WHOLE, {}).setdefault(path, row)) != row:
+            if any(cells[first] != cells[row] for cells in labels.values()):
+                raise InputError(
+                    f"{table.where(row)}: {listed[row]} has another label on {table.unit} {table.rows[first][0]}. "
+                    "If it has several, put them in one cell and give --label-separator"
+                )
+            reader.leave_out("repeated rows", [table.where(row)])
+    if not rows:
+        raise InputError(f"{table.path} lists none of these pictures")
+    columns = {heading: np.array(table.cells(heading), object) for heading in others}
+
+    def pictures_in(found: dict[Path, int]) -> Pictures:
+        chosen = list(found.values())
+        source = Files(list(found), table.path.parent if given is None else None)
+        cells = {heading: [labels[heading][row] for row in chosen] for heading in labels}
+        pictures = labelled(source, cells, lambda index: table.where(chosen[index]), reader)
+        return replace(pictures, columns={heading: column[chosen] for heading, column in columns.items()})
+
+    return {split: pictures_in(found) for split, found in rows.items()}
