@@ -12,10 +12,13 @@ from hueproof.errors import InputError, unknown
 _CLASSES = {
     "canonical": "hueproof.nn.canonical:Canonical",
     "color-map": "hueproof.color.maps:ColorMap",
+    "macenko": "hueproof.transforms.macenko:Macenko",
     "natural-hue": "hueproof.hardening.fronts:NaturalHue",
     "nearest-shift": "hueproof.hardening.fronts:NearestShift",
     "orbit": "hueproof.hardening.fronts:Orbit",
     "paint": "hueproof.object_colors.network:rebuild",
+    "reinhard": "hueproof.transforms.reinhard:Reinhard",
+    "vahadane": "hueproof.transforms.vahadane:Vahadane",
 }
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -9,19 +10,32 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hueproof.color import camera
+from hueproof.color import camera, staining
 from hueproof.color.actions import check_amount
 from hueproof.color.checks import check_images
-from hueproof.color.imaging import LEAKS, NOISE_SEED, PARTS, take_picture
+from hueproof.color.imaging import LEAKS, NOISE_SEED, PARTS, Stages, take_picture
 from hueproof.color.ranges import Ranges, parse_ranges
-from hueproof.errors import InputError, unknown
+from hueproof.errors import unknown
 
-_UNCHANGED_CHANCE = 0.2
 _USUAL_CHANCE = 0.5
-# A camera that is short of light gives a dark frame, or raises its gain and gives a noisy one. It does not do both.
-_NOT_IN_THE_DARK = ("exposure", "tone", "noise")
 _LEAK_RANGE = (-0.25, 1.25)
 _SEEDS = 1 << 24  # float32 tells this many apart
+
+# Columns of a drawn table.
+_JPEG = PARTS.index("jpeg")
+_CHANNEL_MIX = PARTS.index("channel-mix")
+_LOW_LIGHT = PARTS.index("low-light")
+_NOISE = PARTS.index("noise")
+_STAINS = slice(PARTS.index(staining.PARTS[0]), PARTS.index(staining.PARTS[-1]) + 1)
+_LEAKS = slice(len(PARTS), len(PARTS) + camera.LEAKS)
+_CAMERA = slice(PARTS.index(camera.PARTS[0]), _LEAKS.stop)
+# A dark frame has its own exposure, tone and noise. More of these on top would give pictures that no camera gives.
+_NOT_IN_THE_DARK = np.array([PARTS.index(name) for name in ("exposure", "tone", "noise")])
+
+
+def _check_floats_or_bytes(images: Tensor) -> None:
+    if not (isinstance(images, Tensor) and images.dtype == torch.uint8 and images.shape[-3:-2] == (3,)):
+        check_images(images)
 
 
 @dataclass(frozen=True)
@@ -40,6 +54,7 @@ class ShiftFamily:
     name: str
     ranges: dict[str, tuple[float, float]]
     chances: dict[str, float] = field(default_factory=dict)  # of each part in a changed picture, where not one half
+    p: float = 0.8  # the chance that a picture is changed at all
 
     def with_ranges(self, overrides: Ranges | None) -> "ShiftFamily":
         """The same family with some ranges replaced. A range of 0 leaves that part out."""
@@ -51,10 +66,29 @@ class ShiftFamily:
         return dataclasses.replace(self, ranges=ranges)
 
     @functools.cached_property
-    def _limits(self) -> np.ndarray:
-        """Each part's lowest amount, span and chance, shaped (3, parts)."""
-        rows = [(low, high - low, self.chances.get(name, _USUAL_CHANCE)) for name, (low, high) in self.ranges.items()]
-        return np.array(rows, np.float32).reshape(-1, 3).T
+    def _limits(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The lowest amount, the span and the rarity of each column of a drawn table."""
+        ranges = [self.ranges.get(name, (0.0, 0.0)) for name in PARTS] + [_LEAK_RANGE] * camera.LEAKS + [(0, _SEEDS)]
+        low, high = np.array(ranges, np.float32).T
+        chances = [self.chances.get(name, _USUAL_CHANCE) if name in self.ranges else 1e-30 for name in PARTS]
+        return low, high - low, 1 / np.array(chances, np.float32)
+
+    def _draw_table(self, count: int, generator: torch.Generator | None) -> np.ndarray:
+        """A row for each picture, with the columns `PARTS`, the leaks and the seed. It is in NumPy for its speed."""
+        low, span, rarity = self._limits
+        device = "cpu" if generator is None else generator.device
+        size = (count, len(low) + len(PARTS) + 1)
+        uniform = torch.rand(size, generator=generator, dtype=torch.float32, device=device).numpy(force=True)
+        table = low + span * uniform[:, : len(low)]
+        luck = (1 - uniform[:, len(low) : -1]) * rarity
+        # The luckiest part is always drawn, so a picture that is to be changed is changed.
+        is_drawn = luck <= luck.min(1, keepdims=True)
+        is_drawn |= luck <= 1
+        is_drawn &= uniform[:, -1:] < self.p
+        is_drawn[:, _NOT_IN_THE_DARK] &= ~is_drawn[:, _LOW_LIGHT, None]
+        table[:, : len(PARTS)] *= is_drawn
+        table[:, _LEAKS] *= is_drawn[:, _CHANNEL_MIX, None]
+        return table
 
     def draw(self, count: int | tuple[int, ...], generator: torch.Generator | None = None) -> dict[str, Tensor]:
         """Amounts for `count` pictures, on the CPU. A part that a picture does not get has the amount 0.
@@ -63,27 +97,15 @@ class ShiftFamily:
         the noise and of the channel mixing.
         """
         shape = (count,) if isinstance(count, int) else tuple(count)
-        parts = len(self.ranges)
-        device = "cpu" if generator is None else generator.device
-        uniform = torch.rand((*shape, 2 * parts + 2 + camera.LEAKS), generator=generator, device=device).cpu().numpy()
-        low, span, chance = self._limits
-        is_drawn = (uniform[..., :parts] < chance) & (uniform[..., -2:-1] >= _UNCHANGED_CHANCE)
-        table = (low + span * uniform[..., parts : 2 * parts]) * is_drawn
-        amounts = {name: table[..., column] for column, name in enumerate(self.ranges)}
-        if "low-light" in amounts:
-            for name in amounts.keys() & _NOT_IN_THE_DARK:
-                amounts[name] *= amounts["low-light"] == 0
-        amounts[NOISE_SEED] = np.floor(uniform[..., -1] * _SEEDS)
-        amounts[LEAKS] = _LEAK_RANGE[0] + (_LEAK_RANGE[1] - _LEAK_RANGE[0]) * uniform[..., 2 * parts : -2]
-        return {name: torch.from_numpy(np.array(values)) for name, values in amounts.items()}
+        table = torch.from_numpy(self._draw_table(math.prod(shape), generator))
+        table = table.view(*shape, table.shape[1])
+        amounts = {name: table[..., PARTS.index(name)] for name in self.ranges}
+        return amounts | {NOISE_SEED: table[..., -1].floor(), LEAKS: table[..., _LEAKS]}
 
     @staticmethod
     def apply(images: Tensor, amounts: Mapping[str, float | Tensor]) -> Tensor:
         """Pictures (..., 3, H, W), float or uint8, under these amounts at once. Parts that are not named are 0."""
-        if not (isinstance(images, Tensor) and images.dtype == torch.uint8):
-            check_images(images)
-        elif images.ndim < 3 or images.shape[-3] != 3:
-            raise InputError(f"images must be shaped (..., 3, H, W), not {tuple(images.shape)}")
+        _check_floats_or_bytes(images)
         for name, amount in amounts.items():
             if name not in (*PARTS, NOISE_SEED, LEAKS):
                 raise unknown("part of a real shift", name, PARTS)
@@ -91,8 +113,19 @@ class ShiftFamily:
         return take_picture(images, amounts)
 
     def __call__(self, images: Tensor, generator: torch.Generator | None = None) -> Tensor:
-        """Each picture under a draw of its own."""
-        return self.apply(images, self.draw(images.shape[:-3], generator))
+        """Each picture under a draw of its own. It equals `apply` after `draw`, and skips what no picture drew."""
+        _check_floats_or_bytes(images)
+        pictures = images if images.ndim == 4 else images.reshape(images.shape[:-3].numel(), *images.shape[-3:])
+        table = self._draw_table(pictures.shape[0], generator)
+        is_used = table.any(0).tolist()
+        stages = Stages(
+            stains=torch.from_numpy(table[:, _STAINS]) if any(is_used[_STAINS]) else None,
+            camera=torch.from_numpy(table[:, _CAMERA]) if any(is_used[_CAMERA]) else None,
+            noise_seeds=torch.from_numpy(table[:, -1]) if is_used[_LOW_LIGHT] or is_used[_NOISE] else None,
+            jpeg_quality=torch.from_numpy(100 - table[:, _JPEG]) if is_used[_JPEG] else None,
+        )
+        pictures = stages.run(pictures)
+        return pictures if images.ndim == 4 else pictures.reshape(images.shape)
 
 
 CAMERA = ShiftFamily(

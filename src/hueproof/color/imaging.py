@@ -11,7 +11,7 @@ from hueproof.color import camera, staining
 from hueproof.ops.pixels import per_image
 from hueproof.ops.recolor import compress
 
-PARTS = (*staining.PARTS, *camera.PARTS, "jpeg")
+PARTS = ("jpeg", *staining.PARTS, *camera.PARTS)
 # Beside the amounts of actions, a draw has these two entries.
 NOISE_SEED = "noise-seed"
 LEAKS = "leaks"

@@ -26,6 +26,11 @@ def each(function: Callable[..., Value], arguments: tuple[Any, ...]) -> Pixel:
     return function(*arguments)
 
 
+def convert(function: Callable[..., Any], pixel: Pixel) -> Pixel:
+    """`function(first, second, third)`, a formula that takes and gives the channels apart."""
+    return torch.cat(function(*pixel.split(1, 1)), 1)
+
+
 def mix(matrix: Matrix, pixel: Pixel) -> Pixel:
     """The product of a matrix and a pixel. Unlike a matrix product, it keeps its precision under autocast."""
     first, second, third = pixel.split(1, 1)
@@ -95,3 +100,4 @@ overload(log2, **_INLINE)(lambda value: lambda value: lane_math.log2(value))
 overload(exp2, **_INLINE)(lambda value: lambda value: lane_math.exp2(value))
 overload(sqrt, **_INLINE)(lambda value: lambda value: lane_math.square_root((value,)))
 overload(lowest, **_INLINE)(lambda pixel: lambda pixel: minimum(minimum(pixel[0], pixel[1]), pixel[2]))
+overload(convert, **_INLINE)(lambda function, pixel: lambda function, pixel: function(*pixel))

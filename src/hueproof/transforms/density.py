@@ -1,0 +1,63 @@
+"""Optical density, in which stains add up, and the small algebra of two stains."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from hueproof.ops.arithmetic import Value, formula, maximum, minimum
+from hueproof.ops.whole_pixels import exp2, log2
+
+# With less tissue than this, a patch's stains cannot be measured.
+LEAST_TISSUE_SHARE = 0.01
+# Two stains that are closer than 2° are one, as in a grey picture.
+_GREATEST_COSINE = math.cos(math.radians(2))
+_LEAST_STRENGTH = 0.02
+
+
+@formula
+def to_density(value: Value, background: float) -> Value:
+    """`-ln((level + 1) / background)`, for a value in [0, 1] and a background level out of 255."""
+    return log2(maximum(value, 0.0) * (255 / background) + 1 / background) * -math.log(2)
+
+
+@formula
+def from_density(density: Value, background: float) -> Value:
+    return minimum(exp2(maximum(density, -1.0) * (-1 / math.log(2))) * (background / 255), 1.0)
+
+
+def top_hundredth(count: Tensor) -> Tensor:
+    """How many of `count` values lie above their 99th percentile."""
+    return ((count - 1).clamp_min(0) * 0.01 + 0.5).floor()
+
+
+def haematoxylin_first(stains: Tensor) -> Tensor:
+    """Stains (B, 2, 3) in the order haematoxylin, eosin. Haematoxylin absorbs more red."""
+    return torch.where(stains[:, :1, :1] >= stains[:, 1:, :1], stains, stains.flip(1))
+
+
+def cosine_between(stains: Tensor) -> Tensor:
+    """For stains (B, 2, 3) of unit length, shaped (B, 1, 1)."""
+    return (stains[:, :1] * stains[:, 1:]).sum(2, keepdim=True)
+
+
+def share_out(alone: Tensor, stains: Tensor) -> Tensor:
+    """The amounts (B, 2, N) of both stains together by least squares, from the amounts that each would have alone."""
+    cosine = cosine_between(stains).clamp_max(_GREATEST_COSINE)
+    return (alone - cosine * alone.flip(1)) / (1 - cosine * cosine)
+
+
+def unmixing(stains: Tensor) -> Tensor:
+    """The matrices (B, 2, 3) that give the amounts of stains (B, 2, 3) in a density."""
+    return share_out(stains, stains)
+
+
+def are_two_stains(stains: Tensor, strengths: Tensor) -> Tensor:
+    """Whether stains (B, 2, 3) differ in colour, and are both present by their `strengths` (B, 2)."""
+    return (cosine_between(stains).flatten() < _GREATEST_COSINE) & (strengths.amin(1) > _LEAST_STRENGTH)
+
+
+def as_amounts(*matrices: Tensor) -> Tensor:
+    """Matrices (B, rows, 3) as one table (B, 9 each) for a pixel program. Missing rows are zero."""
+    return torch.cat([F.pad(matrix.flatten(1), (0, 9 - 3 * matrix.shape[1])) for matrix in matrices], dim=1)
