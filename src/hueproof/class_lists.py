@@ -70,8 +70,9 @@ def _of_names(names: Sequence[str]) -> ClassList:
 def _of_numbered(path: Path, pairs: Sequence[tuple[Any, str]], colors: Sequence[Color] = ()) -> ClassList:
     names: dict[int, str] = {}
     for number, name in pairs:
-        if not re.fullmatch(r"\d{1,9}", str(number)) or int(number) >= _MOST_CLASSES:
-            raise InputError(f"{path}: {name!r} needs a number from 0 to {_MOST_CLASSES - 1}, not {number!r:.40}")
+        is_number = isinstance(number, int | str) and re.fullmatch(r"\d{1,9}", str(number))
+        if not is_number or int(number) >= _MOST_CLASSES:
+            raise InputError(f"{path}: the class {name!r} needs a number from 0 to {_MOST_CLASSES - 1}")
         if int(number) in names:
             raise InputError(f"{path} gives the number {number} to {names[int(number)]!r} and to {name!r}")
         names[int(number)] = name

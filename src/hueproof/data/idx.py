@@ -14,6 +14,8 @@ from hueproof.data.sources import InMemory
 from hueproof.errors import InputError
 
 _IMAGES = re.compile(r"(train|t10k|test)-images[-.]idx3-ubyte(\.gz)?")
+_ALWAYS_READ = 1 << 26  # bytes
+_MOST_PACKED = 100  # times smaller; gzip makes MNIST five times smaller
 _FASHION = ("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot")
 
 
@@ -22,15 +24,23 @@ def is_idx(path: Path) -> bool:
 
 
 def _read_array(path: Path, dimensions: int) -> np.ndarray:
+    """No more is unpacked than the header states, so that a small file cannot fill the memory."""
+    wrong = InputError(f"{path} is not a whole idx file of bytes in {dimensions} dimensions")
     try:
-        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
+            header = stream.read(4 + 4 * dimensions)
+            shape = [int.from_bytes(header[at : at + 4]) for at in range(4, 4 + 4 * dimensions, 4)]
+            size = math.prod(shape)
+            if header[:4] != bytes([0, 0, 8, dimensions]) or not size:
+                raise wrong
+            if size > max(_ALWAYS_READ, _MOST_PACKED * path.stat().st_size):
+                raise InputError(f"{path} states {size:,} bytes, which is too many for a file of its size")
+            content = stream.read(size + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
-    start = 4 + 4 * dimensions
-    shape = [int.from_bytes(content[at : at + 4]) for at in range(4, start, 4)]
-    if content[:4] != bytes([0, 0, 8, dimensions]) or len(content) != start + math.prod(shape):
-        raise InputError(f"{path} is not a whole idx file of bytes in {dimensions} dimensions")
-    return np.frombuffer(content, np.uint8, offset=start).reshape(shape)
+    if len(content) != size:
+        raise wrong
+    return np.frombuffer(content, np.uint8).reshape(shape)
 
 
 def read_idx(paths: Sequence[Path]) -> dict[str, Pictures]:

@@ -1,17 +1,21 @@
 """Reading one picture, however it was saved, as upright 8-bit sRGB."""
 
 import contextlib
-import functools
 import io
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import torch
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 from torch import Tensor
 
+from hueproof.data import depth
+from hueproof.data.color_spaces import ColorSpace, profile_transform, stated_space
+from hueproof.data.headers import has_late_metadata, orientation
 from hueproof.errors import InputError
 from hueproof.files import PathLike
 
@@ -20,10 +24,35 @@ SUFFIXES = frozenset(
 )
 MOST_PIXELS = 178_000_000
 
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+# Pillow knows more formats, of which EPS is a program that it would hand to Ghostscript.
+_FORMATS = ["JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "PPM", "AVIF", "JPEG2000", "TGA"]
+# What Pillow's decoders raise for a damaged file.
+_DAMAGE = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    RuntimeError,
+    TypeError,
+    LookupError,
+    OverflowError,
+    struct.error,
+)
+
 with contextlib.suppress(ImportError):
     import pillow_heif
 
     pillow_heif.register_heif_opener()
+    _FORMATS.insert(-1, "HEIF")
 
 
 @dataclass(frozen=True)
@@ -33,58 +62,87 @@ class Decoding:
     as_stored: bool = False  # take them as sRGB, whatever colour space the file states
     bits: int | None = None  # how many of a 16-bit file's bits are in use
 
+    def __post_init__(self) -> None:
+        if self.bits is not None and (not isinstance(self.bits, int) or not 8 <= self.bits <= 16):
+            raise InputError(f"bits must be a whole number from 8 to 16, not {self.bits!r}")
+
 
 USUAL_DECODING = Decoding()
 
 
-@functools.lru_cache(maxsize=16)
-def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None for a profile that is sRGB already, and for one that viewers ignore too: damaged, or for other channels."""
-    try:
-        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        intent, flags = ImageCms.Intent.RELATIVE_COLORIMETRIC, ImageCms.Flags.BLACKPOINTCOMPENSATION
-        transform = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB", intent, flags=flags)
-    except (OSError, ImageCms.PyCMSError):
-        return None
-    if mode == "RGB":
-        probe = (np.indices((6, 6, 6)).reshape(3, 1, -1).T * 51).astype(np.uint8)
-        if np.abs(np.asarray(transform.apply(Image.fromarray(probe))).astype(int) - probe).max() <= 1:
-            return None
-    return transform
-
-
-def _to_eight_bits(image: Image.Image, name: str) -> Image.Image:
-    values, top = np.asarray(image, np.float32), 1 if image.mode == "F" else 65535
-    if not (values.min() >= 0 and values.max() <= top):
-        raise InputError(f"{name}: its values run from {values.min():g} to {values.max():g}, outside 0 to {top}")
-    return Image.fromarray((values * (255 / top) + 0.5).astype(np.uint8))
-
-
-def _orientation(image: Image.Image) -> int:
-    tag = image.getexif().get(0x0112)
-    return tag if isinstance(tag, int) and 1 <= tag <= 8 else 1
-
-
 def upright(image: Image.Image) -> Image.Image:
     image.load()
-    return ImageOps.exif_transpose(image) if _orientation(image) != 1 else image
+    turn = _TURNS.get(orientation(image))
+    return image if turn is None else image.transpose(turn)
 
 
-def to_srgb(image: Image.Image, name: str = "the picture", decoding: Decoding = USUAL_DECODING) -> Image.Image:
-    """Apply the orientation and the colour profile, and lay what is transparent over white."""
+def _deep_values(image: Image.Image, lower: Image.Image | None, name: str) -> np.ndarray:
+    """Whole numbers (H, W, 3) of up to 16 bits."""
+    values = np.asarray(image)
+    if lower is not None:
+        return values[..., :3].astype(np.uint16) << 8 | np.asarray(lower)[..., :3]
+    if image.mode == "F":
+        if not (values.min() >= 0 and values.max() <= 1):
+            raise InputError(f"{name}: its values run from {values.min():g} to {values.max():g}, outside 0 to 1")
+        values = (values * 65535 + 0.5).astype(np.uint16)
+    return np.broadcast_to(values[..., None], (*values.shape, 3))
+
+
+def _in_eight_bits(values: np.ndarray, white: int, is_grey: bool) -> Image.Image:
+    levels = (np.arange(white + 1) * (255 / white) + 0.5).astype(np.uint8)
+    return Image.fromarray(levels[values[..., 0] if is_grey else values])
+
+
+def to_srgb(
+    image: Image.Image,
+    name: str = "the picture",
+    decoding: Decoding = USUAL_DECODING,
+    stream: IO[bytes] | None = None,
+) -> Image.Image:
+    """Apply the orientation and the colour space, and lay what is transparent over white.
+
+    `stream` is the picture's file, if it is open. It says more than Pillow hands on.
+    """
+    given = image
+    is_wide_color = stream is not None and depth.prepare_wide_color(image)
     image = upright(image)
-    profile = None if decoding.as_stored else image.info.get("icc_profile")
-    if image.mode == "F" or image.mode.startswith("I"):
-        image = _to_eight_bits(image, name)
+    space = None if decoding.as_stored else stated_space(given, stream, name)
+    if isinstance(space, ColorSpace) and (space.is_srgb() or image.mode in ("CMYK", "LAB")):
+        space = None
     alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
-    mode = "CMYK" if image.mode == "CMYK" else "L" if image.mode in ("1", "L", "LA") else "RGB"
-    if image.mode != mode:
-        image = (image if alpha is None else image.convert("RGBA")).convert(mode)
-    if profile and (transform := _to_srgb(profile, mode)):
+
+    lower = None
+    if is_wide_color and stream and (decoding.bits or isinstance(space, ColorSpace) or depth.may_use_few_bits(image)):
+        lower = upright(depth.lower_bytes(stream, name))
+    if lower is not None or image.mode.startswith(("I", "F")):
+        values = _deep_values(image, lower, name)
+        white = (
+            65535
+            if image.mode == "F"
+            else depth.white_of(values, decoding.bits, depth.stated_white(given, stream), name)
+        )
+        if alpha is not None and white < 65535 and alpha.getextrema()[1] <= white >> 8:  # type: ignore[operator]
+            alpha = alpha.point(lambda level: level * 255 // max(1, white >> 8) if white > 255 else 255)
+        if isinstance(space, ColorSpace):
+            image = Image.fromarray(space.to_srgb(values, white))
+        else:
+            image = _in_eight_bits(values, white, is_grey=lower is None)
+    else:
+        mode = "CMYK" if image.mode == "CMYK" else "L" if image.mode in ("1", "L", "LA") else "RGB"
+        if image.mode != mode:
+            image = (image if alpha is None else image.convert("RGBA")).convert(mode)
+        if isinstance(space, ColorSpace):
+            image = Image.fromarray(space.to_srgb(np.asarray(image.convert("RGB")), 255))
+
+    if isinstance(space, bytes) and (transform := profile_transform(space, image.mode)):
         image = transform.apply(image)
-    elif mode != "RGB":
+    elif image.mode != "RGB":
         image = image.convert("RGB")
-    return image if alpha is None else Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
+    if alpha is not None:
+        image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
+    if image is not given:
+        image.info = {}  # so that nothing is applied twice
+    return image
 
 
 def _why_unreadable(start: bytes) -> str:
@@ -100,43 +158,52 @@ def _why_unreadable(start: bytes) -> str:
 
 
 @contextlib.contextmanager
-def opened(source: Path | bytes, name: str) -> Iterator[Image.Image]:
-    """The picture with only its header read. Whatever goes wrong inside the block is reported with its name."""
+def _opened(source: Path | bytes, name: str) -> Iterator[tuple[Image.Image, IO[bytes]]]:
     try:
+        if isinstance(source, Path) and source.is_fifo():
+            raise InputError(f"{name}: it is a pipe, not a file")
         with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as stream:
             try:
-                image = Image.open(stream)
+                image = Image.open(stream, formats=_FORMATS)
             except UnidentifiedImageError:
                 stream.seek(0)
                 raise InputError(f"{name}: {_why_unreadable(stream.read(64))}") from None
             if image.width * image.height > MOST_PIXELS:
                 raise Image.DecompressionBombError
-            yield image
+            yield image, stream
     except InputError:
         raise
     except Image.DecompressionBombError:
         raise InputError(f"{name}: it has more than {MOST_PIXELS // 10**6} megapixels, which is the limit") from None
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except _DAMAGE as error:
         cause = getattr(error, "strerror", None) or f"the picture is damaged or cut short ({error})"
         raise InputError(f"{name}: {cause}") from None
 
 
+@contextlib.contextmanager
+def opened(source: Path | bytes, name: str) -> Iterator[Image.Image]:
+    """The picture with only its header read. Whatever goes wrong inside the block is reported with its name."""
+    with _opened(source, name) as (image, _):
+        yield image
+
+
 def upright_size(source: Path | bytes, name: str) -> tuple[int, int]:
     """Width and height as the picture is shown."""
-    with opened(source, name) as image:
-        # For a PNG file, getexif would decode every pixel in search of a late tag.
-        tagged = image.format != "PNG" or "exif" in image.info
-        return image.size[::-1] if tagged and image.format != "TIFF" and _orientation(image) > 4 else image.size
+    with _opened(source, name) as (image, stream):
+        if image.format == "PNG" and has_late_metadata(stream):
+            image.load()
+        is_on_its_side = image.format != "TIFF" and orientation(image) > 4  # Pillow turns a TIFF by itself
+        return image.size[::-1] if is_on_its_side else image.size
 
 
 def decode(
     source: Path | bytes, name: str, at_least: int | None = None, decoding: Decoding = USUAL_DECODING
 ) -> Image.Image:
     """`at_least` lets a JPEG be decoded at a fraction of its size, with sides of no fewer pixels."""
-    with opened(source, name) as image:
+    with _opened(source, name) as (image, stream):
         if at_least:
             image.draft(None, (at_least, at_least))
-        return to_srgb(image, name, decoding)
+        return to_srgb(image, name, decoding, stream)
 
 
 def to_float(pixels: np.ndarray | Tensor) -> Tensor:
@@ -149,10 +216,16 @@ def to_bytes(images: Tensor) -> np.ndarray:
     return (images.detach() * 255).round().clamp(0, 255).byte().movedim(-3, -1).contiguous().cpu().numpy()
 
 
-def read_image(path: PathLike) -> Tensor:
+def read_image(path: PathLike, *, as_stored: bool = False, bits: int | None = None) -> Tensor:
     """Read a picture as float sRGB in [0, 1], shaped (3, H, W).
 
-    Orientation tags and colour profiles are applied, and transparency is laid over white. A file that cannot be read
-    whole raises `InputError`.
+    The orientation and the colour space that the file states are applied, and transparency is laid over white. A file
+    that cannot be read whole raises `InputError`.
+
+    Args:
+        path: The picture's file.
+        as_stored: Take the values in the file as sRGB, whatever colour space it states.
+        bits: How many bits of a 16-bit picture are in use.
     """
-    return to_float(np.array(decode(Path(path).expanduser(), str(path))))
+    picture = decode(Path(path).expanduser(), str(path), decoding=Decoding(as_stored=as_stored, bits=bits))
+    return to_float(np.array(picture))

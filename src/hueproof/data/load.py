@@ -188,6 +188,17 @@ def load_data(
     else:
         opened = _read(data, None if keyword else labels, reader)
     reader.refuse_idle_options(opened.name)
+    options = {
+        "labels": labels if isinstance(labels, str | os.PathLike) else None,
+        "label_column": label_column,
+        "label_separator": label_separator,
+        "class_names": class_names,
+        "yolo_columns": yolo_columns,
+        "as_stored": as_stored or None,
+        "bits": bits,
+    }
+    if given := {name: value for name, value in options.items() if value is not None}:
+        opened = replace(opened, read_options={**opened.read_options, **given})
     if decoding == Decoding():
         return opened
     return replace(opened, splits={name: replace(part, decoding=decoding) for name, part in opened.splits.items()})

@@ -29,6 +29,8 @@ _SHARD = re.compile(r"(?P<name>.*?)[-_.]?(?P<number>\d{1,6})-of-(?P<total>\d{1,6
 _PART = re.compile(r"([-_.]|^)((part|shard|chunk)[-_.]?)?\d+([-_.].*)?$")
 _MASK_COLUMNS = ("mask", "annotation", "label", "labels", "segmentation", "segmentationmask", "semanticmask")
 _BATCH = 64  # rows
+_ALWAYS_READ = 1 << 28  # bytes
+_MOST_PACKED = 200  # times smaller
 
 
 @contextlib.contextmanager
@@ -40,6 +42,14 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
         raise
     except (OSError, ValueError, pa.ArrowException) as error:
         raise InputError(f"{path} cannot be read as Parquet: {error}") from None
+
+
+def _refuse_bomb(path: Path, metadata: pq.FileMetaData) -> None:
+    """Pictures hardly shrink, so a file that unpacks to vastly more than its size holds something else."""
+    unpacked = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
+    size = path.stat().st_size
+    if unpacked > max(_ALWAYS_READ, _MOST_PACKED * size) or metadata.num_rows > max(_ALWAYS_READ // 256, size):
+        raise InputError(f"{path} unpacks to far more rows or bytes than a file of pictures of its size can hold")
 
 
 def _holds_pictures(kind: pa.DataType) -> bool:
@@ -113,6 +123,7 @@ class _Split:
         self.schemas = []
         for path in paths:
             with _opened(path) as file:
+                _refuse_bomb(path, file.metadata)
                 self.schemas.append(file.schema_arrow)
             if set(self.schemas[-1].names) != set(self.schemas[0].names):
                 raise InputError(f"{path} and {paths[0]} are parts of one split, but their columns differ")

@@ -389,6 +389,7 @@ class Splits(Generic[T]):
     left_out: LeftOut = field(default_factory=dict)
     remarks: Sequence[str] = ()  # what was assumed where a file could mean two things
     paths: Sequence[Path] = ()  # the files and folders that it was read from
+    read_options: Mapping[str, object] = field(default_factory=dict)  # the arguments of `load_data` that were given
 
     def pick(
         self, split: str | None, preferred: Sequence[str] = ("test", "validation", WHOLE, "train")
