@@ -1,47 +1,87 @@
 """The settings of a training run. This module imports no PyTorch, so that `--help` is quick."""
 
 import dataclasses
-import math
+import functools
+import os
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Self
+
+from annotated_types import Ge, Gt, Interval
 
 from hueproof.errors import InputError, unknown
 from hueproof.files import PathLike, read_text
 
 Method = Literal["simclr", "moco", "simsiam"]
+Against = Literal["camera", "stain"]
 Weighting = Literal["none", "a", "b", "c", "d", "e", "triple"]
 
-_LOWEST = {
-    "size": 1, "epochs": 1, "batch_size": 2, "final_batch_size": 2, "score_every": 1, "limit": 2, "weight_decay": 0,
-    "hue_jitter": 0, "seed": 0, "validation_fraction": 0, "label_smoothing": 0,
-}  # fmt: skip
-_HIGHEST = {"hue_jitter": 180, "validation_fraction": 0.5, "label_smoothing": 0.9, "seed": 2**32 - 1}
+Count = Annotated[int, Ge(1)]
+Several = Annotated[int, Ge(2)]
+Positive = Annotated[float, Gt(0)]
+Seed = Annotated[int, Interval(ge=0, lt=2**32)]
+HeldOutShare = Annotated[float, Interval(ge=0, le=0.5)]
+
+
+@functools.cache
+def _validator(kind: Any) -> Any:
+    import pydantic  # here, because `--help` makes no settings
+
+    fields: dict[str, Any] = {field.name: (field.type, ...) for field in dataclasses.fields(kind)}
+    return pydantic.create_model(kind.__name__, __config__={"strict": True, "allow_inf_nan": False}, **fields)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
-    """How to train.
+class CheckedSettings:
+    """Settings whose values are checked against their annotations, without any conversion."""
+
+    def __post_init__(self) -> None:
+        from pydantic import ValidationError
+
+        try:
+            _validator(type(self)).model_validate(vars(self))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise InputError(f"{fault['loc'][0]}{fault['msg'].removeprefix('Input')}, not {fault['input']!r}") from None
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        """The settings that `given` names. A path counts as its text."""
+        names = [field.name for field in dataclasses.fields(cls)]
+        if wrong := [name for name in given if name not in names]:
+            raise unknown("setting", wrong[0], names)
+        return cls(**paths_as_text(given))
+
+
+def paths_as_text(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in given.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(CheckedSettings):
+    """The model, the optimiser and the augmentation of a run of `train` or `pretrain`.
 
     Args:
         model: An architecture (see `hueproof models`), or timm:NAME. A timm name with a tag, such as
             timm:resnet18.a1_in1k, starts from those weights.
         symmetry: Such as none, hue3, hue, sat, wb or hue3+sat3.
-        size: The side of the square input in px. By default, the pictures' usual shorter side, up to 224.
-        epochs: Passes over the training pictures.
-        batch_size: Pictures in a step, over all processes together.
+        against: Train for the shifts of real cameras and light, or of stains and scanners.
+        by: A column or folder level, such as slide. Validation takes whole groups of it, and each group is scored.
+        balance: Make every class count alike, however few pictures it has. It is on by default only against stain.
+        size: The side of the square input in px, or a segmenter's shorter side. By default it follows the pictures.
+        epochs: Passes over the training pictures. By default 30, and fewer to fine-tune on many pictures.
+        batch_size: Pictures in a step, over all processes together. By default 64, or 32 to fine-tune, or 8 to segment.
         final_batch_size: Grow the batch geometrically to this size by the last epoch.
-        learning_rate: The schedule's peak. By default 0.002 for Adam, 0.1 for SGD, and a tenth of that for a
-            pretrained start.
+        learning_rate: The schedule's peak. By default it suits the optimiser, the model and its first weights.
+        backbone_rate: The backbone's learning rate, as a share of that of the new layers on top of it.
         optimizer: SGD has Nesterov momentum 0.9. Adam adds the decay to the gradient, and AdamW to the step.
         schedule: How the learning rate changes.
         weight_decay: By default 0.05 for AdamW, 1e-5 for Adam and 5e-4 for SGD.
         label_smoothing: The share of each label that is spread over all classes.
-        augment: Random crops, and mirroring, which suits objects but not writing. By default crop for `train`, and
-            crop+flip for `pretrain`.
+        augment: Random crops; mirroring, which suits objects but not writing; and quarter turns, which suit tissue. By
+            default crop for a classifier, crop+flip for a segmenter and `pretrain`, and crop+turn against stain.
         hue_jitter: Turn each picture's hue at random, by up to this many degrees either way. 180 is the full circle.
         jitter: Other random shifts, as ACTION=LOW..HIGH or ACTION=MOST joined by commas, such as
             sat=-0.2..0.4,exposure=1.
@@ -50,9 +90,11 @@ class Settings:
         validation_fraction: The share of training pictures to hold out when the data has no validation split. By
             default 0.1.
         limit: Train on at most this many pictures.
-        score_every: Epochs between scorings of the whole training and validation sets.
+        score_every: Epochs between scorings of the whole training and validation sets. By default 1, and a
+            third of the run to fine-tune or to segment.
         start: A run whose architecture and weights to start from, such as a pretrained one.
-        precision: The arithmetic of the forward pass.
+        precision: The arithmetic of training steps. By default float32, and bfloat16 to fine-tune a plain network
+            where the hardware has it.
         tensorboard: Also write TensorBoard logs into the run.
         separable: Factor each group filter into a spatial kernel and one weight for each element.
         width: Channels in the first stage. By default, as many as keep the plain network's parameter count.
@@ -65,25 +107,29 @@ class Settings:
 
     model: str = "resnet18"
     symmetry: str = "none"
-    size: int | None = None
-    epochs: int = 30
-    batch_size: int = 64
-    final_batch_size: int | None = None
-    learning_rate: float | None = None
+    against: Against | None = None
+    by: str | int | None = None
+    balance: bool | None = None
+    size: Count | None = None
+    epochs: Count | None = None
+    batch_size: Several | None = None
+    final_batch_size: Several | None = None
+    learning_rate: Positive | None = None
+    backbone_rate: Positive | None = None
     optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
     schedule: Literal["one-cycle", "cosine", "step", "constant"] = "one-cycle"
-    weight_decay: float | None = None
-    label_smoothing: float = 0.0
-    augment: Literal["none", "crop", "crop+flip"] | None = None
-    hue_jitter: float = 0.0
+    weight_decay: Annotated[float, Ge(0)] | None = None
+    label_smoothing: Annotated[float, Interval(ge=0, le=0.9)] = 0.0
+    augment: Literal["none", "crop", "crop+flip", "crop+turn"] | None = None
+    hue_jitter: Annotated[float, Interval(ge=0, le=180)] = 0.0
     jitter: str | None = None
     standardize: Literal["fixed", "data"] = "fixed"
-    seed: int = 0
-    validation_fraction: float | None = None
-    limit: int | None = None
-    score_every: int = 1
+    seed: Seed = 0
+    validation_fraction: HeldOutShare | None = None
+    limit: Several | None = None
+    score_every: Count | None = None
     start: str | None = None
-    precision: Literal["float32", "bfloat16"] = "float32"
+    precision: Literal["float32", "bfloat16"] | None = None
     tensorboard: bool = False
     separable: bool = True
     width: float | None = None
@@ -93,13 +139,8 @@ class Settings:
     head: Literal["max", "mean", "flatten", "permute"] | None = None
 
     def __post_init__(self) -> None:
-        _check_fields(self, Settings)
+        super().__post_init__()
         self.jitter_bounds()
-
-    @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Settings":
-        _check_names(cls, given)
-        return cls(**given)
 
     def jitter_bounds(self) -> dict[str, tuple[float, float]]:
         bounds = {"hue": (-self.hue_jitter, self.hue_jitter)} if self.hue_jitter else {}
@@ -116,7 +157,7 @@ class Settings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ColorSettings:
+class ColorSettings(CheckedSettings):
     """How to train a recogniser of colours.
 
     Args:
@@ -145,55 +186,14 @@ class ColorSettings:
     balance: bool = False
     activation: Literal["softmax", "sigmoid"] | None = None
     weighting: Weighting = "none"
-    soft_labels: float | None = None
-    size: int = 112
-    epochs: int = 10
-    batch_size: int = 48
-    learning_rate: float = 0.002
-    seed: int = 0
-    validation_fraction: float | None = None
-    limit: int | None = None
-
-    def __post_init__(self) -> None:
-        _check_fields(self, ColorSettings)
-        if self.size < 16:
-            raise InputError(f"size must be at least 16, not {self.size}")
-
-    @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "ColorSettings":
-        _check_names(cls, given)
-        return cls(**given)
-
-
-def _check_names(kind: Any, given: Mapping[str, Any]) -> None:
-    names = [field.name for field in dataclasses.fields(kind)]
-    if wrong := [name for name in given if name not in names]:
-        raise unknown("setting", wrong[0], names)
-
-
-def _check_fields(settings: object, kind: Any) -> None:
-    for field in dataclasses.fields(kind):
-        name, value = field.name, getattr(settings, field.name)
-        _check_type(name, value, field.type)
-        if value is not None and name in _LOWEST and not _LOWEST[name] <= value <= _HIGHEST.get(name, math.inf):
-            limits = f"from {_LOWEST[name]} to {_HIGHEST[name]}" if name in _HIGHEST else f"at least {_LOWEST[name]}"
-            raise InputError(f"{name} must be {limits}, not {value}")
-        if value is not None and name in ("learning_rate", "soft_labels") and value <= 0:
-            raise InputError(f"{name} must be above 0, not {value}")
-
-
-def _check_type(name: str, value: Any, annotation: Any) -> None:
-    kinds = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
-    if value is None and NoneType in kinds:
-        return
-    if get_origin(kinds[0]) is Literal:
-        if value not in get_args(kinds[0]):
-            raise unknown(name, str(value), get_args(kinds[0]))
-    elif not (
-        isinstance(value, int | float) and math.isfinite(value) if kinds[0] is float else isinstance(value, kinds[0])
-    ) or isinstance(value, bool) != (kinds[0] is bool):
-        wanted = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}[kinds[0]]
-        raise InputError(f"{name} must be {wanted}, not {value!r}")
+    soft_labels: Positive | None = None
+    size: Annotated[int, Ge(16)] = 112
+    epochs: Count = 10
+    batch_size: Several = 48
+    learning_rate: Positive = 0.002
+    seed: Seed = 0
+    validation_fraction: HeldOutShare | None = None
+    limit: Several | None = None
 
 
 def read_settings(path: PathLike) -> dict[str, Any]:

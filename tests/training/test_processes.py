@@ -21,6 +21,7 @@ shared = dict(model="cnn4", width=4, epochs=2, optimizer="sgd", schedule="consta
 hueproof.train(data, f"{out}/supervised", symmetry="hue3", **shared)
 for method in ("simclr", "moco", "simsiam"):
     hueproof.pretrain(data, f"{out}/{method}", method, **shared)
+hueproof.pretrain(data, f"{out}/timm", "moco", model="timm:test_resnet", size=16, epochs=2)
 probes = "hue,jitter,embeddings,selectivity"
 hueproof.audit(f"{out}/supervised", data, probes=probes, steps=6, limit=47).save(f"{out}/audit")
 """
@@ -50,6 +51,11 @@ def test_two_processes_train_like_one(runs, method):
     one, two = (json.loads((run / method / "training.json").read_text()) for run in runs)
     assert [x["loss"] for x in two["history"]] == pytest.approx([x["loss"] for x in one["history"]], abs=1e-4)
     assert two["confusions"] == one["confusions"] and sum(row[2] for row in two["confusions"]["train"]) == 43
+
+
+def test_moco_with_a_timm_resnet_trains_on_two_processes(runs):
+    one, two = (json.loads((run / "timm/training.json").read_text())["history"] for run in runs)
+    assert two[0]["loss"] == pytest.approx(one[0]["loss"], abs=1e-3)
 
 
 def test_two_processes_audit_like_one(runs):

@@ -49,7 +49,7 @@ def test_a_run_learns_and_holds_its_record(shape_run, by_shape):
     assert shape_run.accuracy["train"] > 0.9 and shape_run.history[-1]["loss"] < shape_run.history[0]["loss"]
     assert shape_run.pictures == {"train": 43, "validation": 5} and shape_run.model.classes == ("flat", "upright")
     assert sum(count for *_, count in shape_run.confusions["train"]) == 43
-    assert {path.name for path in shape_run.folder.iterdir()} == {
+    assert {path.name for path in shape_run.folder.glob("[!.]*")} == {
         "model.json",
         "model.safetensors",
         "training.json",
@@ -144,14 +144,14 @@ def test_a_fault_stops_the_run_and_leaves_the_last_good_checkpoint(fault, by_sha
         interrupt_at(patch, 7, strike)
         with pytest.raises(InputError, match=fault):
             hueproof.train(by_shape, tmp_path / "run", **tiny)
-    assert {path.name for path in (tmp_path / "run").iterdir()} == {"checkpoint.safetensors", "training.json"}
+    assert {path.name for path in (tmp_path / "run").glob("[!.]*")} == {"checkpoint.safetensors", "training.json"}
     hueproof.train(by_shape, tmp_path / "run", resume=True)
     assert_same_weights(tmp_path / "run", hueproof.train(by_shape, tmp_path / "whole", **tiny).folder)
 
 
 def test_two_runs_cannot_share_a_folder(by_shape, tiny, tmp_path, monkeypatch):
     interrupt_at(monkeypatch, 0, lambda _: hueproof.train(by_shape, tmp_path / "run", resume=True))
-    with pytest.raises(InputError, match="another process"):
+    with pytest.raises(InputError, match="another command"):
         hueproof.train(by_shape, tmp_path / "run", **tiny)
 
 
@@ -199,12 +199,12 @@ def test_a_timm_model_trains_and_reopens(by_shape, tmp_path):
     ("text", "cause"),
     [
         ("epoch = 3", "Did you mean 'epochs'"),
-        ('epochs = "3"', "whole number"),
-        ("epochs = true", "whole number"),
-        ("hue_jitter = 360", "from 0 to 180"),
+        ('epochs = "3"', "valid integer"),
+        ("epochs = true", "valid integer"),
+        ("hue_jitter = 360", "less than or equal to 180"),
         ('optimizer = "lion"', "adamw"),
         ('jitter = "sat"', "should look like"),
-        ("learning_rate = nan", "a number"),
+        ("learning_rate = nan", "finite number"),
         ("epochs 3", "not valid TOML"),
     ],
 )

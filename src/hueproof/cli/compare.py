@@ -1,12 +1,12 @@
 import dataclasses
 from pathlib import Path
 
-from hueproof.cli.options import Json
+from hueproof.cli.options import Device, Json
 from hueproof.cli.output import percent, say_json, say_table
 
 
-def compare(runs: list[Path], /, *, json: Json = False) -> None:
-    """Tabulate the size, cost, accuracy and speed of training runs.
+def compare(runs: list[Path], /, *, device: Device = None, json: Json = False) -> None:
+    """Tabulate the size, cost, scores and speed of training runs.
 
     Args:
         runs: Folders that train or pretrain wrote.
@@ -14,28 +14,25 @@ def compare(runs: list[Path], /, *, json: Json = False) -> None:
     import hueproof
     from hueproof.models.cost import short_number
 
-    summaries = hueproof.compare(runs)
+    summaries = hueproof.compare(runs, device=device)
     if json:
         say_json([dataclasses.asdict(summary) for summary in summaries])
         return
-    header = [
-        "run",
-        "model",
-        "symmetry",
-        "parameters",
-        "multiply-adds",
-        "train",
-        "validation",
-        "test",
-        "training",
-        "a picture",
-    ]
+    splits = ("train", "validation", "test")
+    texts = ["run", "model", "symmetry", "against", "metric"]
     rows = (
         [
-            *(x.run, x.model, x.symmetry, short_number(x.parameters), short_number(x.multiply_adds)),
-            *map(percent, (x.train_accuracy, x.validation_accuracy, x.test_accuracy)),
-            *(f"{x.training_seconds:.0f} s", f"{x.inference_ms:.2f} ms"),
+            summary.run,
+            summary.model,
+            summary.symmetry,
+            summary.against or "-",
+            summary.metric,
+            *(percent(summary.scores.get(split)) for split in splits),
+            short_number(summary.parameters),
+            short_number(summary.multiply_adds),
+            f"{summary.training_seconds:.0f} s",
+            f"{summary.inference_ms:.2f} ms",
         ]
-        for x in summaries
+        for summary in summaries
     )
-    say_table(header, rows, left=3)
+    say_table([*texts, *splits, "parameters", "multiply-adds", "training", "a picture"], rows, left=len(texts))

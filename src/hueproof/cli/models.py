@@ -18,16 +18,17 @@ def models(*, symmetry: str = "none", size: int | None = None, classes: int = 10
     from hueproof.models.cost import short_number
     from hueproof.models.registry import FAMILIES
 
-    rows = []
+    sides = {}
+    costs = {}
     for name, family in FAMILIES.items():
-        side = max(family.smallest_side, size or (224 if family.stem == "large" else 32))
+        sides[name] = max(family.smallest_side, size or (224 if family.stem == "large" else 32))
         with torch.device("meta"):
-            rows.append((name, family.summary, side, cost(create_model(name, classes, symmetry), side)))
+            costs[name] = dataclasses.asdict(cost(create_model(name, classes, symmetry), sides[name]))
     if json:
-        say_json([{"name": name, "size": side, **dataclasses.asdict(price)} for name, _, side, price in rows])
+        say_json([{"name": name, "size": sides[name], **costs[name]} for name in FAMILIES])
         return
-    cells = (
-        [name, summary, str(side), *map(short_number, dataclasses.astuple(price))]
-        for name, summary, side, price in rows
+    rows = (
+        [name, family.summary, str(sides[name]), *map(short_number, costs[name].values())]
+        for name, family in FAMILIES.items()
     )
-    say_table(["name", "", "px", "parameters", "multiply-adds", "if dense"], cells, left=2)
+    say_table(["name", "", "px", "parameters", "multiply-adds", "if dense"], rows, left=2)

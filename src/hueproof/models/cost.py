@@ -49,7 +49,8 @@ def cost(model: nn.Module, size: int | tuple[int, int]) -> Cost:
         dense += one * layer.group.order**2
 
     layers = [layer for layer in model.modules() if isinstance(layer, GroupConv2d)]
-    hooks = [hook for x in layers for hook in (x.register_forward_pre_hook(before), x.register_forward_hook(after))]
+    hooks = [layer.register_forward_pre_hook(before) for layer in layers]
+    hooks += [layer.register_forward_hook(after) for layer in layers]
     like = next(model.parameters(), torch.empty(0)).detach()
     try:
         with evaluating(model), counter:

@@ -1,6 +1,7 @@
 """A training run as a page."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,9 @@ from hueproof.training import Run
 
 PAGE = "report.html"
 
-_MOST_CELLS, _MOST_NAMED = 200, 30  # along a side of a confusion matrix
-_CURVES = {"train_accuracy": "train", "validation_accuracy": "validation", "knn_accuracy": "nearest neighbours"}
+_MOST_CELLS = 200  # along a side of a confusion matrix
+_MOST_NAMED = 30
+_MOST_LISTED = 40  # classes; the weakest are shown
 
 
 def _history_figure(run: Run, curves: dict[str, str], title: str) -> Figure:
@@ -40,14 +42,16 @@ def _history_figure(run: Run, curves: dict[str, str], title: str) -> Figure:
 def confusion_figure(rows: list[list[int]], classes: list[str]) -> Figure:
     """Each row holds the shares of one true class. With very many classes, neighbours share a cell."""
     side = min(len(classes), _MOST_CELLS)
-    matrix, (true, predicted, counts) = np.zeros((side, side)), np.transpose(rows)
+    matrix = np.zeros((side, side))
+    true, predicted, counts = np.transpose(rows)
     np.add.at(matrix, (true * side // len(classes), predicted * side // len(classes)), counts)
     figure = new_figure(4.4, 3.9)
     axes = figure.subplots()
     shares = matrix / matrix.sum(1, keepdims=True).clip(1)
     figure.colorbar(axes.imshow(shares, cmap="Blues", vmin=0, vmax=1), format=PercentFormatter(1), shrink=0.7)
     if side <= _MOST_NAMED:
-        names, size = [label(name, 14) for name in classes], 9 if side <= 15 else 6
+        names = [label(name, 14) for name in classes]
+        size = 9 if side <= 15 else 6
         axes.set_xticks(range(side), names, rotation=90, fontsize=size)
         axes.set_yticks(range(side), names, fontsize=size)
     for (row, column), count in np.ndenumerate(matrix if side <= 10 else np.empty((0, 0))):
@@ -58,32 +62,43 @@ def confusion_figure(rows: list[list[int]], classes: list[str]) -> Figure:
     return figure
 
 
+def _shape(sides: Sequence[int]) -> str:
+    return " × ".join(map(str, sides))
+
+
 def _blocks(model: Model) -> list[tuple[str, str, int]]:
     """The network's parts in the order that they run: name, shape of the output, and parameters."""
-    network, found = model.network, []
+    network = model.network
+    found = []
     assert model.framing is not None
     parts: dict[str, nn.Module] = dict(network.named_children())
     if isinstance(network, Network):
         inner = network.body[-1] if network.architecture.name.startswith("timm:") else network.body
         parts = {f"canonical {x.form.name}": x for x in network.canonical}  # type: ignore[union-attr]
-        parts |= {**dict(getattr(inner, "model", inner).named_children()), "head": network.head}
+        parts |= dict(getattr(inner, "model", inner).named_children())
+        parts |= {"head": network.head} if network.pyramid is None else {"pyramid": network.pyramid}
 
     def record(name: str, part: nn.Module, output: Tensor) -> None:
         if isinstance(output, Tensor) and not isinstance(part, nn.Identity | nn.Dropout | nn.ReLU):
-            found.append((name, " × ".join(map(str, output.shape[1:])), sum(x.numel() for x in part.parameters())))
+            found.append((name, _shape(output.shape[1:]), sum(x.numel() for x in part.parameters())))
 
     hooks = [
         part.register_forward_hook(lambda x, _, out, name=name: record(name, x, out)) for name, part in parts.items()
     ]
     with evaluating(model):
-        model(torch.full((1, 3, *model.framing.size), 0.5))
+        outputs = model(torch.full((1, 3, *model.framing.size), 0.5))
     for hook in hooks:
         hook.remove()
-    return [("picture", "3 × {} × {}".format(*model.framing.size), 0), *found]
+    return [("picture", _shape((3, *model.framing.size)), 0), *found, ("output", _shape(outputs.shape[1:]), 0)]
 
 
 def write_run(run: Run) -> Path:
-    scored = any(key in record for record in run.history for key in _CURVES)
+    """Write the page into the run's folder."""
+    curves = {f"{split}_{run.metric}": split for split in ("train", "validation")}
+    curves["knn_accuracy"] = "nearest neighbours"
+    scored = any(key in record for record in run.history for key in curves)
+    judged = next((split for split in ("test", "validation", "train") if split in run.scores), None)
+    class_scores = run.class_scores.get(judged or "", {})
     with drawing():
         return write_page(
             run.folder / PAGE,
@@ -92,7 +107,10 @@ def write_run(run: Run) -> Path:
             run=run,
             settings={name: value for name, value in dataclasses.asdict(run.settings).items() if value is not None},
             loss=_history_figure(run, {"loss": "loss"}, "Mean training loss"),
-            accuracy=_history_figure(run, _CURVES, "Accuracy on the whole set") if scored else None,
+            scores=_history_figure(run, curves, f"{run.metric} on the whole set") if scored else None,
+            judged=judged,
+            figure_names=list(dict.fromkeys(name for figures in run.figures.values() for name in figures)),
+            weakest=sorted(class_scores.items(), key=lambda named: named[1])[:_MOST_LISTED],
             confusions={split: confusion_figure(rows, run.classes) for split, rows in run.confusions.items()},
             blocks=_blocks(run.model),
         )

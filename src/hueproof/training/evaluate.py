@@ -13,9 +13,20 @@ from hueproof.training.views import centre_crop
 
 
 @torch.no_grad()
-def apply_to(function: Callable[[Tensor], Tensor], pictures: Decoded, side: int, device: torch.device) -> Tensor:
-    """`function` of every picture, in order, on the CPU. Processes share the work, and each gets the whole result."""
-    mine, size = np.arange(len(pictures))[processes.my_part(len(pictures))], batch_size_for(side, side, device)
+def apply_to(
+    function: Callable[[Tensor], Tensor],
+    pictures: Decoded,
+    side: int,
+    device: torch.device,
+    positions: np.ndarray | None = None,
+) -> Tensor:
+    """`function` of every picture, or of those at `positions`, in order and on the CPU.
+
+    Processes share the work, and each gets the whole result.
+    """
+    positions = np.arange(len(pictures)) if positions is None else positions
+    mine = positions[processes.my_part(len(positions))]
+    size = batch_size_for(side, side, device)
     batches = (pictures[mine[start : start + size]] for start in range(0, len(mine), size))
     outputs = [function(centre_crop(pixels.to(device), side)).cpu() for pixels in batches]
     return torch.cat([output for share in processes.gather(outputs) for output in share])

@@ -1,53 +1,53 @@
 """`train` and `pretrain`: a whole run, from data to a finished folder."""
 
 import contextlib
-import os
-import zlib
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any, get_args
 
+import numpy as np
 import torch
 
 from hueproof import processes
-from hueproof.color import Jitter, Symmetry
+from hueproof.color import Symmetry
 from hueproof.data import Data, DataLike, Decoded, Pictures, load_data
-from hueproof.errors import InputError, unknown
+from hueproof.errors import InputError, some, unknown
 from hueproof.extras import import_extra
 from hueproof.files import PathLike
-from hueproof.framing import Framing
 from hueproof.models import Network, cost
-from hueproof.models.store import wrap_network
+from hueproof.models.store import wrap_network, write_model
 from hueproof.progress import log
-from hueproof.settings import Method, Settings, read_settings
-from hueproof.training import setup
+from hueproof.settings import Method, Settings, paths_as_text, read_settings
+from hueproof.tasks import TASKS, Task, task_of_labels
+from hueproof.training import examples, setup
+from hueproof.training.augmentation import Transform, describe_faint_jitter, make_views
+from hueproof.training.defaults import resolve
+from hueproof.training.life_cycle import Claim, claim_run
 from hueproof.training.loop import Loop, Scores
-from hueproof.training.objectives import MoCo, Objective, SimCLR, SimSiam, Supervised
-from hueproof.training.run import SUPERVISED, Run, claim_folder
-from hueproof.training.scorer import Scorer
+from hueproof.training.objectives import MoCo, OnViews, SimCLR, SimSiam, Supervised
+from hueproof.training.run import SUPERVISED, Run
+from hueproof.training.scorer import ProbingScorer, Scorer
+from hueproof.training.splits import choose_splits
 from hueproof.training.views import Views
 
-_MOST_MONITORED = 5000  # pictures that the nearest-neighbour score of each epoch uses
+# Unweighted, a segmenter leaves out the small classes, which count in mIoU as much as the large ones.
+_MASK_WEIGHT_POWER = 0.25
 
 
-def make_views(settings: Settings, contrastive: bool) -> Views:
-    assert settings.size is not None
-    side, jitter, flip = settings.size, Jitter(settings.jitter_bounds()), settings.augment == "crop+flip"
-    crops = settings.augment != "none"
-    if contrastive:
-        return Views(side, jitter, (0.2, 1.0) if crops else None, flip=flip, distortion=0.5, blurs=side >= 96)
-    if setup.framing_for(side).resize == side:  # stored without a margin, so crops must reach past the edge to move
-        return Views(side, jitter, (0.6, 1.1) if crops else None, 0.15, flip)
-    return Views(side, jitter, (0.4, 1.0) if crops else None, flip=flip)
-
-
-def _objective(method: str, network: Network, settings: Settings, pictures: int) -> Objective:
-    views = make_views(settings, method != SUPERVISED)
-    if method == SUPERVISED:
-        return Supervised(network, views, settings.label_smoothing)
+def _contrastive_objective(method: str, network: Network, views: Views, pictures: int) -> OnViews:
     if method == "moco":
         return MoCo(network, views, negatives=min(4096, pictures // 2))  # a longer queue would hold each picture itself
     return SimCLR(network, views) if method == "simclr" else SimSiam(network, views)
+
+
+def _supervised_objective(network: Network, views: Views, task: Task, train: Decoded, run: Run) -> OnViews:
+    assert train.labels is not None
+    counts = examples.ClassCounts.of(train.labels, len(run.classes))
+    if absent := [run.classes[label] for label in np.flatnonzero(counts.counts == 0)]:
+        run.notes.append(f"These classes have no training pictures: {some(absent)}.")
+    power = 1.0 if run.settings.balance else _MASK_WEIGHT_POWER if network.architecture.labels_pixels else 0.0
+    weights = torch.from_numpy(counts.weights(power)) if power else None
+    return Supervised(network, views, task, class_weights=weights, label_smoothing=run.settings.label_smoothing)
 
 
 @contextlib.contextmanager
@@ -64,81 +64,127 @@ def _logger(run: Run) -> Iterator[Callable[[Scores], None]]:
         yield write
 
 
-def _decode(pictures: Mapping[str, Pictures], framing: Framing, folder: Path, monitors: bool) -> dict[str, Decoded]:
-    """Training pictures keep the margin that evaluation crops away, so that random crops have room."""
-    assert isinstance(framing.resize, int)
-    splits = {
-        name: Decoded(
-            part, Framing.square(framing.resize) if name == "train" else framing, folder, name, draft=name == "train"
+def _task_of(train: Pictures) -> Task:
+    """Pretraining without labels has a classifier's task with no classes, and never marks anything."""
+    return (task_of_labels(train) or TASKS["classification"]).of_own_classes(train.classes)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What the caller asked for."""
+
+    method: str
+    data: Data
+    given: Mapping[str, Any]  # the settings that were named
+    transform: Transform | None
+
+    @property
+    def transform_name(self) -> str | None:
+        if self.transform is None:
+            return None
+        return getattr(self.transform, "__name__", type(self.transform).__name__)
+
+    def carry_out(self, claim: Claim) -> Run:
+        contrastive = self.method != SUPERVISED
+        asked = claim.earlier.settings if claim.earlier else Settings.of(self.given)
+        splits = choose_splits(self.data, asked, needs_labels=not contrastive)
+        train = splits.train
+        start = setup.load_start(asked)
+        settings = asked if claim.earlier else resolve(self.given, train, start, contrastive)
+        task = _task_of(train)
+        framing = setup.choose_framing(settings, train)
+        network = setup.build_network(settings, train, None if contrastive else task, start)
+        network_cost = cost(network, framing.size)
+        transform = self.transform
+        shifts = [] if transform is None else [lambda images, batch: transform(images)]
+        views = make_views(settings, contrastive, network.architecture.labels_pixels, shifts)
+        log.info(f"{settings.model}, symmetry {settings.symmetry}, {settings.size} px: {network_cost}.")
+
+        decoded = {name: examples.decode(part, framing, claim.folder, name) for name, part in splits.pictures.items()}
+        run = Run(
+            claim.folder,
+            self.method,
+            self.data.name,
+            settings,
+            classes=list(train.classes),
+            pictures={name: len(part) for name, part in decoded.items()},
+            checksum=examples.checksum(decoded["train"]),
+            cost=network_cost,
+            notes=splits.notes + setup.describe_invariance(settings) + describe_faint_jitter(settings),
+            warnings=splits.warnings,
+            transform=self.transform_name,
         )
-        for name, part in pictures.items()
-    }
-    if monitors and len(pictures.get("validation", ())) > 1:
-        splits["monitor"] = Decoded(pictures["validation"].sample(_MOST_MONITORED), framing, folder, "a sample")
-    return splits
+        if contrastive:
+            objective = _contrastive_objective(self.method, network, views, len(train))
+        else:
+            objective = _supervised_objective(network, views, task, decoded["train"], run)
+        objective.backbone_rate = settings.backbone_rate or 1.0
+        scorer = (ProbingScorer if contrastive else Scorer)(network, task, framing, splits, decoded)
+        loop = Loop(objective, decoded["train"], settings, claim.folder, scorer.after_epoch)
+        for note in run.notes + run.warnings:
+            log.info(note)
+
+        claim.begin(run)
+        with _logger(run) as on_epoch:
+            run.history = loop.run(on_epoch).history
+        scorer.finish(run)
+        model = wrap_network(network, framing, run.classes or None)
+        return claim.finish(run, lambda folder: write_model(model, folder))
 
 
-def _carry_out(method: str, data: Data, folder: Path, given: Mapping[str, Any], earlier: Run | None) -> Run:
-    contrastive, asked = method != SUPERVISED, earlier.settings if earlier else Settings.of(given)
-    pictures, notes = setup.choose_splits(data, asked, needs_labels=not contrastive)
-    train, start = pictures["train"], setup.load_start(asked)
-    settings = earlier.settings if earlier else setup.resolve(given, train, start, contrastive)
-    assert settings.size is not None
-    framing = setup.framing_for(settings.size)
-    network = setup.build_network(settings, train, () if contrastive else train.classes, start)
-    objective, price = _objective(method, network, settings, len(train)), cost(network, settings.size)
-    notes += setup.describe_invariance(settings)
-    for note in [f"{settings.model}, symmetry {settings.symmetry}, {settings.size} px: {price}.", *notes]:
-        log.info(note)
-
-    splits = _decode(pictures, framing, folder, monitors=contrastive)
-    checksum = zlib.crc32(b"" if train.labels is None else train.labels.tobytes(), splits["train"].checksum)
-    if earlier and (checksum, list(train.classes)) != (earlier.checksum, earlier.classes):
-        raise InputError(f"{folder} was started on other pictures or labels ({earlier.data}), so it cannot resume")
-    counts = {name: len(part) for name, part in pictures.items()}
-    run = Run(folder, method, data.name, settings, list(train.classes), counts, checksum, price, notes)
-    scorer = Scorer(network, splits, settings.size, processes.start())
-    loop = Loop(objective, splits["train"], settings, folder, scorer.neighbours if contrastive else scorer.accuracies)
-
-    run.write()
-    with _logger(run) as on_epoch:
-        run.history = loop.run(on_epoch).history
-    run.finish(wrap_network(scorer.finish(run), framing, run.classes or None))
-    return run
-
-
-def _run(
-    method: str, data: DataLike, out: PathLike, resume: bool, config: PathLike | None, given: dict[str, Any]
-) -> Run:
-    given = {key: os.fspath(x) if isinstance(x, os.PathLike) else x for key, x in given.items()}
-    given = given if config is None else read_settings(config) | given
+def _checked_settings(method: str, given: Mapping[str, Any], config: PathLike | None) -> dict[str, Any]:
+    given = ({} if config is None else read_settings(config)) | paths_as_text(given)
     asked = Settings.of(given)
     if "symmetry" in given:
         given["symmetry"] = Symmetry.of(asked.symmetry).name
-    if method != SUPERVISED and (asked.label_smoothing or asked.head == "permute"):
-        raise InputError("label_smoothing and the head permute need labels, which pretraining does not use")
+    if method != SUPERVISED and (asked.label_smoothing or asked.balance or asked.head == "permute"):
+        raise InputError("label_smoothing, balance and the head permute need labels, which pretraining does not use")
     if asked.tensorboard:
         import_extra("torch.utils.tensorboard", "tensorboard")
-    processes.start()
-    dataset = load_data(data)
-    with claim_folder(out, resume) as (folder, earlier), torch.random.fork_rng([]):
-        if earlier:
-            earlier.check_same(method, given)
-        if earlier and earlier.finished:
-            log.info(f"{folder} had finished already.")
-            return earlier
-        return _carry_out(method, dataset, folder, given, earlier)
+    return given
+
+
+def _run(job: _Job, out: PathLike, resume: bool, device: str | torch.device | None) -> Run:
+    inputs = [*job.data.paths, job.given.get("start")]
+    with processes.on_device(device), claim_run(out, job.method, resume=resume, inputs=inputs) as claim:
+        claim.check_settings(job.given)
+        if claim.finished:
+            return claim.finished
+        if claim.earlier and claim.earlier.transform != job.transform_name:
+            raise InputError(f"{claim.folder} was started with transform={claim.earlier.transform}; give the same")
+        return job.carry_out(claim)
 
 
 def train(
-    data: DataLike, out: PathLike, *, resume: bool = False, config: PathLike | None = None, **settings: Any
+    data: DataLike,
+    out: PathLike,
+    *,
+    resume: bool = False,
+    config: PathLike | None = None,
+    device: str | torch.device | None = None,
+    transform: Transform | None = None,
+    **settings: Any,
 ) -> Run:
-    """Train a classifier into the folder `out`, which must be new or empty.
+    """Train a classifier, or a segmenter if the data has masks, into the folder `out`, which must be new or empty.
 
-    `settings` are the fields of `hueproof.Settings`, and override those in the TOML file `config`. With `resume`, an
-    interrupted run goes on with its stored settings.
+    Args:
+        data: Pictures with a class, several labels or a mask each.
+        out: The run's folder.
+        resume: Go on with an interrupted run, with its stored settings.
+        config: A TOML file of settings.
+        device: Such as "cpu" or "cuda:1". By default a GPU, if there is one.
+        transform: Your own augmentation of sRGB batches (B, 3, H, W). With masks, it must move nothing.
+        **settings: The fields of `hueproof.Settings`. They override those in `config`.
+
+    >>> import tempfile
+    >>> images, labels = torch.rand(20, 3, 8, 8), torch.arange(20) % 2
+    >>> with tempfile.TemporaryDirectory() as out:
+    ...     run = train((images, labels), out, model="cnn2", epochs=1, against="camera")
+    >>> run.metric, sorted(run.scores)
+    ('accuracy', ['train', 'validation'])
     """
-    return _run(SUPERVISED, data, out, resume, config, settings)
+    given = _checked_settings(SUPERVISED, settings, config)
+    return _run(_Job(SUPERVISED, load_data(data), given, transform), out, resume, device)
 
 
 def pretrain(
@@ -148,9 +194,12 @@ def pretrain(
     *,
     resume: bool = False,
     config: PathLike | None = None,
+    device: str | torch.device | None = None,
+    transform: Transform | None = None,
     **settings: Any,
 ) -> Run:
     """Like `train`, but contrastive. Labels, if there are any, serve only to score and to fit a linear head."""
     if method not in get_args(Method):
         raise unknown("method", method, get_args(Method))
-    return _run(method, data, out, resume, config, settings)
+    given = _checked_settings(method, settings, config)
+    return _run(_Job(method, load_data(data), given, transform), out, resume, device)

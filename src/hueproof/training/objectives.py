@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from hueproof import processes
 from hueproof.models import Model, Network
 from hueproof.nn import GroupBatchNorm
+from hueproof.tasks import Task
 from hueproof.training.losses import info_nce, negative_cosine, nt_xent
 from hueproof.training.views import Batch, Views
 
@@ -25,19 +26,43 @@ class Objective(nn.Module):
 
 
 class OnViews(Objective):
+    """An objective whose network sees random views of the pictures."""
+
+    backbone_rate = 1.0  # as a share of the run's learning rate
+
     def __init__(self, network: Network | Model, views: Views) -> None:
         super().__init__()
-        self.network, self.views = network, views
+        self.network = network
+        self.views = views
+
+    def rate_scale(self, parameter: str) -> float:
+        return self.backbone_rate if parameter.startswith("network.body.") else 1.0
 
 
 class Supervised(OnViews):
-    def __init__(self, network: Network, views: Views, label_smoothing: float = 0.0) -> None:
+    """The task's own loss on labelled views."""
+
+    class_weights: Tensor | None
+
+    def __init__(
+        self,
+        network: Network,
+        views: Views,
+        task: Task,
+        *,
+        class_weights: Tensor | None = None,
+        label_smoothing: float = 0.0,
+    ) -> None:
         super().__init__(network, views)
+        self.task = task
         self.label_smoothing = label_smoothing
+        self.register_buffer("class_weights", class_weights, persistent=False)
 
     def forward(self, batch: Batch) -> Tensor:
-        assert batch.labels is not None
-        return F.cross_entropy(self.network(self.views(batch)), batch.labels, label_smoothing=self.label_smoothing)
+        images, targets = self.views.with_labels(batch)
+        return self.task.loss(
+            self.network(images), targets, class_weights=self.class_weights, label_smoothing=self.label_smoothing
+        )
 
 
 def _normed_linear(inputs: int, outputs: int) -> nn.Module:
@@ -55,7 +80,8 @@ class SimCLR(OnViews):
 
     def __init__(self, network: Network, views: Views, temperature: float = 0.2) -> None:
         super().__init__(network, views)
-        self.projector, self.temperature = projection_head(network.num_features, 512, 128), temperature
+        self.projector = projection_head(network.num_features, hidden=512, outputs=128)
+        self.temperature = temperature
 
     def forward(self, batch: Batch) -> Tensor:
         projected = self.projector(self.network.embed(torch.cat([self.views(batch), self.views(batch)])))
@@ -70,7 +96,8 @@ class MoCo(OnViews):
 
     def __init__(self, network: Network, views: Views, negatives: int = 4096, momentum: float = 0.99) -> None:
         super().__init__(network, views)
-        self.projector, self.momentum = projection_head(network.num_features, 512, 128), momentum
+        self.projector = projection_head(network.num_features, hidden=512, outputs=128)
+        self.momentum = momentum
         self.slow = copy.deepcopy(nn.Sequential(network, self.projector)).requires_grad_(False)
         self.register_buffer("queue", F.normalize(torch.randn(negatives, 128), dim=1))
 
@@ -92,11 +119,11 @@ class SimSiam(OnViews):
     def __init__(self, network: Network, views: Views) -> None:
         super().__init__(network, views)
         self.projector = nn.Sequential(_normed_linear(network.num_features, 512), nn.ReLU(), _normed_linear(512, 512))
-        self.predictor = projection_head(512, 256, 512)
+        self.predictor = projection_head(512, hidden=256, outputs=512)
 
     def rate_scale(self, parameter: str) -> float:
         """A predictor that keeps up with the projections speeds learning (Tian, Chen and Ganguli, 2021)."""
-        return 10.0 if parameter.startswith("predictor.") else 1.0
+        return 10.0 if parameter.startswith("predictor.") else super().rate_scale(parameter)
 
     def forward(self, batch: Batch) -> Tensor:
         projected = self.projector(self.network.embed(torch.cat([self.views(batch), self.views(batch)])))

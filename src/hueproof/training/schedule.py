@@ -9,14 +9,6 @@ import torch
 from hueproof.settings import Settings
 from hueproof.training.objectives import Objective
 
-# The peak learning rate and the weight decay.
-_DEFAULTS = {"adamw": (0.002, 0.05), "adam": (0.002, 1e-5), "sgd": (0.1, 5e-4)}
-
-
-def default_rates(optimizer: str, pretrained: bool) -> tuple[float, float]:
-    rate, decay = _DEFAULTS[optimizer]
-    return rate / 10 if pretrained else rate, decay
-
 
 def make_optimizer(objective: Objective, settings: Settings) -> torch.optim.Optimizer:
     """Norms and biases are not decayed."""
@@ -47,6 +39,7 @@ def rate_factor(schedule: str, progress: float) -> float:
 
 def steps_in_epoch(settings: Settings, epoch: int, pictures: int, smallest: int) -> int:
     """Batches are equal to within one picture, so that none is a tiny remainder, and hold at least `smallest`."""
+    assert settings.epochs and settings.batch_size
     growth = (settings.final_batch_size or settings.batch_size) / settings.batch_size
     size = round(settings.batch_size * growth ** (epoch / max(1, settings.epochs - 1)))
     return max(1, min(math.ceil(pictures / size), pictures // smallest))

@@ -1,74 +1,136 @@
-"""Scoring a run: after each epoch, and once on every split at the end."""
+"""Scoring a run through its task: after some epochs, and on every split at the end."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from hueproof import processes
 from hueproof.data import Decoded
+from hueproof.framing import Framing
 from hueproof.models import Network
+from hueproof.models.store import wrap_network
 from hueproof.nn.check import evaluating
+from hueproof.tasks import Exam, Marks, Table, Task
 from hueproof.tasks.linear_probe import fit_linear
 from hueproof.tasks.neighbours import knn_predict
 from hueproof.tasks.statistics import confusions
 from hueproof.training.evaluate import apply_to
 from hueproof.training.loop import Scores
-from hueproof.training.run import SUPERVISED, Run
+from hueproof.training.run import Figures, Run
+from hueproof.training.splits import RunSplits
+from hueproof.training.verdicts import doubts
+
+UNSEEN_SCORE = "score without training pictures"
+
+_MOST_MONITORED = 5000  # pictures that the nearest-neighbour score of each epoch uses
 
 
-@dataclasses.dataclass
+@dataclass(frozen=True)
+class _Marked:
+    """A split's answers and their marks."""
+
+    answers: Table
+    marks: Marks
+
+    def figures(self, rows: np.ndarray | slice = slice(None)) -> Figures:
+        return self.marks.task.summary(self.answers.take(rows), self.marks.table.take(rows))
+
+    def of_group(self, rows: np.ndarray) -> Figures:
+        return {"pictures": len(rows), "score": self.marks.take(rows).score, **self.figures(rows)}
+
+
+@dataclass
 class Scorer:
-    network: Network
-    splits: Mapping[str, Decoded]
-    side: int
-    device: torch.device
+    """Scores a supervised run."""
 
-    def _apply(self, function: Callable[[Tensor], Tensor], split: str) -> Tensor:
+    network: Network
+    task: Task
+    framing: Framing
+    splits: RunSplits
+    decoded: Mapping[str, Decoded]
+    _latest: dict[str, _Marked] = field(default_factory=dict)
+
+    def _apply(self, function: Callable[[Tensor], Tensor], pictures: Decoded) -> Tensor:
         with evaluating(self.network):
-            return apply_to(function, self.splits[split], self.side, self.device)
+            return apply_to(function, pictures, self.framing.size[0], processes.start())
+
+    def _mark_outputs(self, outputs: Tensor, split: str) -> _Marked:
+        positions = np.arange(len(outputs))
+        answers = self.task.decode(outputs, self.framing.size)
+        marks = self.task.mark(answers, self.task.truth(self.splits.pictures[split], positions))
+        return _Marked(answers, Marks(self.task, Table(marks, position=positions)))
+
+    def _mark(self, split: str) -> _Marked:
+        if not self.network.architecture.labels_pixels:
+            return self._mark_outputs(self._apply(self.network, self.decoded[split]), split)
+        # Masks are marked at each picture's own size, as in an audit.
+        pictures = self.splits.pictures[split]
+        exam = Exam(wrap_network(self.network, self.framing, pictures.classes), pictures, None, self.task)
+        return _Marked(exam.answers, exam.unshifted)
+
+    def after_epoch(self) -> Scores:
+        self._latest = {split: self._mark(split) for split in self.decoded if split != "test"}
+        return {f"{split}_{self.task.metric}": marked.marks.score for split, marked in self._latest.items()}
+
+    def finish(self, run: Run) -> None:
+        """Fill in the run's scores and warnings. The last epoch is always scored, so its marks are used again."""
+        marked = {split: self._latest.get(split) or self._mark(split) for split in self.decoded}
+        self._record(run, marked)
+        run.warnings += doubts(run, {split: each.marks for split, each in marked.items()})
+
+    def _record(self, run: Run, marked: Mapping[str, _Marked]) -> None:
+        run.metric = self.task.metric
+        for split, each in marked.items():
+            marks = each.marks
+            run.scores[split] = marks.score
+            run.figures[split] = each.figures()
+            run.class_scores[split] = {result.name: result.score for result in marks.class_results()}
+            if run.accuracy:
+                run.confusions[split] = confusions(marks["truth"], marks["answer"])
+            if split in self.splits.seen and len(unseen := np.setdiff1d(marks.positions, self.splits.seen[split])):
+                run.figures[split][UNSEEN_SCORE] = marks.take(unseen).score
+            if run.settings.by is not None:
+                groups = self.splits.pictures[split].groups(run.settings.by)
+                run.group_scores[split] = {
+                    str(name): each.of_group(np.flatnonzero(groups == name)) for name in np.unique(groups)
+                }
+
+
+class ProbingScorer(Scorer):
+    """Scores a contrastive run, if it has labels: by nearest neighbours, and at the end by a linear probe."""
+
+    def _neighbours_accuracy(self, queries: Tensor, truth: Tensor, keys: Tensor, labels: Tensor) -> float:
+        predictions = knn_predict(queries, keys, labels, skip_own=queries is keys)
+        return int((predictions == truth).sum()) / len(truth)
 
     def _labels(self, split: str) -> Tensor:
-        return torch.as_tensor(self.splits[split].labels)
+        return torch.as_tensor(self.decoded[split].labels)
 
-    def _accuracy(self, predictions: Tensor, split: str) -> float:
-        return int((predictions == self._labels(split)).sum()) / len(predictions)
-
-    def _predict(self, split: str) -> Tensor:
-        return self._apply(lambda images: self.network(images).argmax(1), split)
-
-    def accuracies(self) -> Scores:
-        scored = [split for split in self.splits if split != "test"]
-        return {f"{split}_accuracy": self._accuracy(self._predict(split), split) for split in scored}
-
-    def neighbours(self) -> Scores:
-        if "monitor" not in self.splits:
+    def after_epoch(self) -> Scores:
+        validation = self.splits.pictures.get("validation")
+        if validation is None or len(validation) < 2:
             return {}
-        features = self._apply(self.network.embed, "monitor")
-        return {
-            "knn_accuracy": self._accuracy(
-                knn_predict(features, features, self._labels("monitor"), skip_own=True), "monitor"
+        rows = np.sort(validation.drawn_order(0, proportional=True)[:_MOST_MONITORED])
+        with evaluating(self.network):
+            side = self.framing.size[0]
+            features = apply_to(self.network.embed, self.decoded["validation"], side, processes.start(), rows)
+        labels = self._labels("validation")[rows]
+        return {"knn_accuracy": self._neighbours_accuracy(features, labels, features, labels)}
+
+    def finish(self, run: Run) -> None:
+        """The linear probe becomes the network's head."""
+        if not run.classes:
+            return
+        features = {split: self._apply(self.network.embed, pictures) for split, pictures in self.decoded.items()}
+        probe = fit_linear(features["train"], self._labels("train"), len(run.classes)).requires_grad_(False)
+        self._record(run, {split: self._mark_outputs(probe(each), split) for split, each in features.items()})
+        for split in self.splits.held_out:
+            run.knn_accuracy[split] = self._neighbours_accuracy(
+                features[split], self._labels(split), features["train"], self._labels("train")
             )
-        }
-
-    def _record(self, run: Run, split: str, predictions: Tensor) -> None:
-        run.accuracy[split] = self._accuracy(predictions, split)
-        run.confusions[split] = confusions(self._labels(split).numpy(), predictions.numpy())
-
-    def finish(self, run: Run) -> Network:
-        """Score every split once. After pretraining with labels at hand, the linear probe becomes the head."""
-        if run.method == SUPERVISED:
-            for split in run.pictures:
-                self._record(run, split, self._predict(split))
-        elif run.classes:
-            features = {split: self._apply(self.network.embed, split) for split in run.pictures}
-            probe = fit_linear(features["train"], self._labels("train"), len(run.classes)).requires_grad_(False)
-            for split, queries in features.items():
-                self._record(run, split, probe(queries).argmax(1))
-                if split != "train":
-                    run.knn_accuracy[split] = self._accuracy(
-                        knn_predict(queries, features["train"], self._labels("train")), split
-                    )
-            self.network.head = probe
-            self.network.architecture = dataclasses.replace(self.network.architecture, num_classes=len(run.classes))
-        return self.network
+        self.network.head = probe
+        self.network.architecture = dataclasses.replace(self.network.architecture, num_classes=len(run.classes))

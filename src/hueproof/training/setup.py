@@ -1,139 +1,110 @@
-"""From settings and data to the splits and the network of a run."""
+"""From settings and data to the network and the framing of a run."""
 
-import dataclasses
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
 from hueproof.color import Symmetry
-from hueproof.data import Data, Pictures, to_float
-from hueproof.data.pictures import WHOLE
-from hueproof.errors import InputError, some
+from hueproof.data import Pictures, to_float
+from hueproof.errors import InputError
 from hueproof.framing import Framing
 from hueproof.models import Model, Network, create_model, load
 from hueproof.models.slots import slots_from_names
 from hueproof.settings import Settings
-from hueproof.training.schedule import default_rates
+from hueproof.tasks import Task
 
-_LARGEST_DEFAULT_SIDE = 224
+LAYER_OPTIONS = ("separable", "width", "stages", "norm", "stem", "head")
+
 _CROPPED_FROM = 48  # px; smaller pictures are used whole
-_LAYER_OPTIONS = ("separable", "width", "stages", "norm", "stem", "head")
+_KEPT_SHARE = 0.875  # of the shorter side, in a classifier's centre crop
 
 
-def choose_splits(data: Data, settings: Settings, needs_labels: bool) -> tuple[dict[str, Pictures], list[str]]:
-    """The train, validation and test pictures that there are, and notes on them. Test pictures never guide anything."""
-    if "train" not in data.splits and WHOLE not in data.splits:
-        raise InputError(f"{data.name} has no training pictures, only {' and '.join(data.splits)}")
-    train, notes = data.pick(None, ("train", WHOLE))[1], data.notes()
-    if needs_labels and train.labels is None:
-        raise InputError(
-            f"{data.name} has no labels; put each class in a folder of its own, or give a CSV file with labels"
-        )
-    present = [] if train.labels is None else np.unique(train.labels).tolist()
-    if needs_labels and len(present) < 2:
-        raise InputError(f"{data.name} has only one class, {train.classes[present[0]]!r}; training needs at least two")
-    if len(present) == 1:  # unlabelled pictures that happen to lie in a subfolder
-        train = dataclasses.replace(train, labels=None, classes=())
-    splits = {"train": train}
-    for name in ("validation", "test"):
-        if name in data.splits and (train.labels is None or data.splits[name].labels is None):
-            notes.append(f"The {name} split is not scored, for want of labels.")
-        elif name in data.splits:
-            splits[name] = data.splits[name]
-    fraction = settings.validation_fraction
-    if fraction is not None and ("validation" in splits or (fraction and train.labels is None)):
-        raise InputError(f"{data.name} has a validation split, or no labels; leave validation_fraction out")
-    if "validation" not in splits and train.labels is not None:
-        rest, held = train.hold_out(round(len(train) * (0.1 if fraction is None else fraction)))
-        if len(held):
-            splits |= {"train": rest, "validation": held}
-            notes.append(f"{len(held)} of the {len(train)} training pictures are held out for validation.")
-    splits["train"] = splits["train"].sample(settings.limit)
-    if (labels := splits["train"].labels) is not None and (
-        unseen := np.setdiff1d(np.arange(len(train.classes)), labels)
-    ).size:
-        notes.append(f"These classes have no training pictures: {some(train.classes[index] for index in unseen)}.")
-    return splits, notes
+def network_of(start: Model) -> Network:
+    if not isinstance(start.network, Network) or start.is_hardened:
+        raise InputError("start must be a run of train or pretrain; for a timm model, give it as the model")
+    return start.network
 
 
 def load_start(settings: Settings) -> Model | None:
-    if settings.start is None:
-        return None
-    start = load(settings.start)
-    if not isinstance(start.network, Network) or len(start.front):
-        raise InputError("start must be a run of train or pretrain; for a timm model, give it as the model")
-    return start
+    return None if settings.start is None else load(settings.start)
 
 
-def _timm_name(settings: Settings) -> str | None:
-    return settings.model.removeprefix("timm:") if settings.model.startswith("timm:") else None
+def has_published_weights(settings: Settings) -> bool:
+    """Whether the model is one of timm's, named with a tag."""
+    return settings.model.startswith("timm:") and "." in settings.model
 
 
-def resolve(given: Mapping[str, Any], train: Pictures, start: Model | None, contrastive: bool) -> Settings:
-    """The settings with every default filled in, as the run stores them."""
-    settings = Settings.of(given)
-    if start is not None:
-        inherited = {"model": start.origin["name"], **{key: start.origin[key] for key in ("symmetry", *_LAYER_OPTIONS)}}
-        for name, value in inherited.items():
-            if given.get(name) not in (None, value):
-                raise InputError(
-                    f"{settings.start} has {name}={value}, so a run that starts from it cannot have {given[name]}"
-                )
-        if settings.standardize == "data":
-            raise InputError(f"{settings.start} has its own normalisation; leave standardize out")
-        settings = dataclasses.replace(settings, **inherited)
-    size, timm_name = settings.size, _timm_name(settings)
-    if size is None and start is not None and start.framing is not None:
-        size = start.framing.size[0]
-    elif size is None and timm_name:
-        from hueproof.models.timm_models import timm_config
+def timm_config_of(settings: Settings) -> dict[str, Any]:
+    """timm's description of the model, which is empty for our own architectures."""
+    if not settings.model.startswith("timm:"):
+        return {}
+    from hueproof.models.timm_models import timm_config
 
-        size = timm_config(timm_name)["input_size"][1]
-    rate, decay = default_rates(settings.optimizer, pretrained=start is not None or "." in (timm_name or ""))
-    return dataclasses.replace(
-        settings,
-        size=size or min(_LARGEST_DEFAULT_SIDE, train.typical_side()),
-        learning_rate=settings.learning_rate or rate,
-        weight_decay=decay if settings.weight_decay is None else settings.weight_decay,
-        augment=settings.augment or ("crop+flip" if contrastive else "crop"),
-    )
+    return timm_config(settings.model.removeprefix("timm:"))
 
 
 def framing_for(side: int) -> Framing:
-    return Framing((side, side), round(side / 0.875) if side >= _CROPPED_FROM else side)
+    """A classifier's."""
+    return Framing((side, side), round(side / _KEPT_SHARE) if side >= _CROPPED_FROM else side)
+
+
+def choose_framing(settings: Settings, train: Pictures) -> Framing:
+    """A segmenter sees whole pictures, at the usual shape of the training pictures."""
+    assert settings.size is not None
+    if train.masks is None:
+        return framing_for(settings.size)
+    if timm_config_of(settings).get("fixed_input_size"):
+        return Framing.squash(settings.size, settings.size)
+    few = train.sample(25)
+    aspect = float(np.median([width / height for width, height in map(few.size_of, range(len(few)))]))
+    return Framing.squash(round(settings.size * max(1, 1 / aspect)), round(settings.size * max(1, aspect)))
 
 
 def _statistics(train: Pictures, symmetry: Symmetry, side: int) -> dict[str, list[float]]:
-    images = to_float(np.concatenate(list(train.sample(512).batches(Framing.square(min(side, 64)), 64, draft=True))))
+    few = train.sample(512, proportional=True)
+    images = to_float(np.concatenate(list(few.batches(Framing.square(min(side, 64)), 64, draft=True))))
     if symmetry.group is not None:  # what the filters read: every shifted copy
         images = symmetry.group.shift_images(images[:: symmetry.group.order]).flatten(0, 1)
     std, mean = torch.std_mean(images.double(), (0, 2, 3))
     return {"mean": mean.round(decimals=5).tolist(), "std": std.clamp_min(0.01).round(decimals=5).tolist()}
 
 
-def build_network(settings: Settings, train: Pictures, classes: tuple[str, ...], start: Model | None) -> Network:
-    """The network with its first weights, which depend only on the seed and the architecture."""
-    symmetry, timm_name = Symmetry.of(settings.symmetry), _timm_name(settings)
-    options = {name: getattr(settings, name) for name in _LAYER_OPTIONS}
-    options["size"] = settings.size if timm_name else None
+def _take_weights(network: Network, classes: tuple[str, ...], start: Model, settings: Settings) -> None:
+    keeps_head = start.classes == classes and network_of(start).task == network.task
+    weights = start.network.state_dict()
+    kept = {key: tensor for key, tensor in weights.items() if keeps_head or not key.startswith("head.")}
+    try:
+        network.load_state_dict(kept, strict=False)
+    except RuntimeError:
+        raise InputError(f"the weights of {settings.start} do not fit {network.task} at {settings.size} px") from None
+
+
+def build_network(settings: Settings, train: Pictures, task: Task | None, start: Model | None) -> Network:
+    """The network with its first weights, which depend only on the seed and the architecture.
+
+    Without a task it has no head.
+    """
+    assert settings.size is not None
+    symmetry = Symmetry.of(settings.symmetry)
+    classes = train.classes if task else ()
+    options = {name: getattr(settings, name) for name in LAYER_OPTIONS}
+    if task:
+        options["task"] = task.name
+    if settings.model.startswith("timm:"):
+        options["size"] = settings.size
     if start is not None:
-        options |= {"mean": start.origin["mean"], "std": start.origin["std"]}
+        architecture = network_of(start).architecture
+        options |= {"mean": architecture.mean, "std": architecture.std}
     elif settings.standardize == "data":
-        options |= _statistics(train, symmetry, settings.size or 64)
+        options |= _statistics(train, symmetry, settings.size)
     if settings.head == "permute" and symmetry.group and classes:
         options["slots"] = slots_from_names(classes, symmetry.group)
     torch.manual_seed(settings.seed)
-    pretrained = start is None and "." in (timm_name or "")
+    pretrained = start is None and has_published_weights(settings)
     network = create_model(settings.model, len(classes), symmetry, pretrained=pretrained, **options)
     if start is not None:
-        keeps_head = start.classes == classes
-        weights = {key: x for key, x in start.network.state_dict().items() if keeps_head or not key.startswith("head.")}
-        try:
-            network.load_state_dict(weights, strict=False)
-        except RuntimeError:
-            raise InputError(f"the weights of {settings.start} do not fit a size of {settings.size} px") from None
+        _take_weights(network, classes, start, settings)
     elif pretrained and isinstance(network.head, torch.nn.Linear):
         network.head.reset_parameters()  # the published head's classes are in another order, even if as many
     return network

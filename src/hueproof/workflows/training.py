@@ -12,13 +12,15 @@ from hueproof.errors import InputError
 from hueproof.files import PathLike
 from hueproof.models import Model
 from hueproof.models.running import batch_size_for, running
-from hueproof.reporting.run import write_run
+from hueproof.reporting.run import PAGE, write_run
 from hueproof.training import Run
+from hueproof.training.randomness import own_generators
 from hueproof.workflows.joining import then
 
 
 def with_report(run: Run) -> Run:
-    processes.on_main(lambda: write_run(run))
+    """Write the run's page, unless the run had finished earlier and has one."""
+    processes.on_main(lambda: (run.folder / PAGE).exists() or write_run(run))
     return run
 
 
@@ -28,6 +30,8 @@ pretrain = then(training.pretrain, with_report)
 
 @dataclass
 class RunSummary:
+    """One row of `compare`. The accuracies are None unless the run is a classifier's."""
+
     run: str
     model: str
     symmetry: str
@@ -40,6 +44,9 @@ class RunSummary:
     test_accuracy: float | None
     training_seconds: float
     inference_ms: float  # for each picture of a batch, measured now
+    against: str | None
+    metric: str
+    scores: dict[str, float]  # by split
 
 
 def _inference_ms(model: Model) -> float:
@@ -54,25 +61,30 @@ def _inference_ms(model: Model) -> float:
     return 1000 * statistics.median(times[1:]) / len(images)
 
 
-def compare(runs: Iterable[PathLike | Run]) -> list[RunSummary]:
-    """The size, cost, accuracy and speed of each run."""
+def _summarise(run: Run) -> RunSummary:
+    return RunSummary(
+        run=str(run.folder),
+        model=run.settings.model,
+        symmetry=run.settings.symmetry,
+        method=run.method,
+        size=run.settings.size,
+        parameters=run.cost.parameters,
+        multiply_adds=run.cost.multiply_adds,
+        train_accuracy=run.accuracy.get("train"),
+        validation_accuracy=run.accuracy.get("validation"),
+        test_accuracy=run.accuracy.get("test"),
+        training_seconds=run.seconds,
+        inference_ms=_inference_ms(run.model),
+        against=run.settings.against,
+        metric=run.metric,
+        scores=run.scores,
+    )
+
+
+def compare(runs: Iterable[PathLike | Run], *, device: str | torch.device | None = None) -> list[RunSummary]:
+    """The size, cost, scores and speed of each run."""
     opened = [run if isinstance(run, Run) else Run.open(run) for run in runs]
     if not opened:
         raise InputError("give at least one run")
-    return [
-        RunSummary(
-            str(run.folder),
-            run.settings.model,
-            run.settings.symmetry,
-            run.method,
-            run.settings.size,
-            run.cost.parameters,
-            run.cost.multiply_adds,
-            run.accuracy.get("train"),
-            run.accuracy.get("validation"),
-            run.accuracy.get("test"),
-            run.seconds,
-            _inference_ms(run.model),
-        )
-        for run in opened
-    ]
+    with processes.on_device(device), own_generators():
+        return [_summarise(run) for run in opened]
