@@ -1,52 +1,36 @@
 """The audit of one model, or of several side by side."""
 
-import os
+import time
 from collections.abc import Iterable, Sequence
 
-import numpy as np
+import torch
 
 from hueproof import processes
-from hueproof.auditing.budget import plan_within_budget
-from hueproof.auditing.findings import findings, next_steps
-from hueproof.auditing.probes import expand
-from hueproof.auditing.results import AuditResult, GapPicture, GapSet
-from hueproof.auditing.silhouettes import Masks, Segmenter
-from hueproof.auditing.subject import Subject, examine
-from hueproof.data import Data, DataLike, Pictures, load_data
+from hueproof.auditing.assembly import conclude, measure
+from hueproof.auditing.examples import gap_set
+from hueproof.auditing.options import Options
+from hueproof.auditing.probes import Probes
+from hueproof.auditing.request import Request
+from hueproof.auditing.results import AuditResult
+from hueproof.auditing.sitting import prepare, run
+from hueproof.color.ranges import Ranges
+from hueproof.data import DataLike, load_data, load_target
 from hueproof.errors import InputError
 from hueproof.files import PathLike
-from hueproof.framing import Framing
 from hueproof.models import ModelLike, load
+from hueproof.tasks import Exam
 from hueproof.tasks.class_matching import ClassMap
-
-_SHOWN_GAP = 24
-
-
-def _gap_set(group: Sequence[AuditResult], reference: AuditResult, sample: Pictures, framing: Framing) -> GapSet:
-    all_wrong = np.all([~result.hits for result in group], 0)
-    same_wrong = all_wrong & np.all([np.equal(result.answers, group[0].answers) for result in group], 0)
-    gap = np.flatnonzero(same_wrong & reference.hits)
-    images = [image for batch in sample.take(gap[:_SHOWN_GAP]).batches(framing, _SHOWN_GAP) for image in batch]
-    pictures = [
-        GapPicture(sample.name(at), reference.answers[at], group[0].answers[at], images[n] if n < len(images) else None)
-        for n, at in enumerate(gap.tolist())
-    ]
-    return GapSet(reference.model, int(all_wrong.sum()), int(same_wrong.sum()), pictures)
-
-
-def _as_typed(argument: object, placeholder: str) -> str:
-    if isinstance(argument, Data):
-        return argument.name
-    if isinstance(argument, str | os.PathLike):
-        return os.fspath(argument)
-    return getattr(argument, "spec", None) or placeholder
 
 
 def audit(
     model: ModelLike,
     data: DataLike,
     *,
+    to: DataLike | None = None,
+    by: str | None = None,
     probes: str | Iterable[str] | None = None,
+    ranges: Ranges | None = None,
+    fail_under: float | None = None,
     limit: int | None = None,
     steps: int | None = None,
     split: str | None = None,
@@ -57,14 +41,19 @@ def audit(
     segmenter: str | None = None,
     beside: Sequence[ModelLike] = (),
     reference: ModelLike | None = None,
+    device: str | torch.device | None = None,
 ) -> AuditResult:
-    """Measure how a model's answers change when colour shifts.
+    """Measure how a model's answers change when colour shifts, and say whether that harms it.
 
     Args:
-        model: Anything that `load` opens, or a callable from sRGB (B, 3, H, W) in [0, 1] to scores.
-        data: Anything that `load_data` opens. Without matching labels, the scores are agreement with the model itself.
-        probes: Names, or `"all"`. By default, those that matter most.
-        limit: How many pictures to draw. By default, as many as take a few minutes.
+        model: Anything that `load` opens, or a callable on sRGB (B, 3, H, W) in [0, 1].
+        data: Anything that `load_data` opens. Without labels, the scores are agreement with the model itself.
+        to: Pictures from where the model will be used, which need no labels. The verdict is then about them.
+        by: A column or a folder level, such as a site or a camera. Each group gets scores of its own.
+        probes: Names, or `"all"`. By default, what cameras do, or for H&E what stains and scanners do.
+        ranges: The amounts that some shifts take where the model is used, such as `"exposure=-2..1"`.
+        fail_under: The result's `gate` passes only on evidence that the score stays at this fraction or above.
+        limit: How many pictures to draw. By default, as many as take a few minutes at most.
         steps: Points in each sweep.
         split: By default test, or else validation.
         seed: Picks the sample.
@@ -74,56 +63,72 @@ def audit(
         segmenter: A Hugging Face segmentation model to make the masks.
         beside: More models to audit on the same pictures.
         reference: One more model, and the gap set: pictures that it gets right and all others get wrong alike.
+        device: Such as `"cpu"` or `"cuda:1"`. By default a GPU, if there is one.
+
+    >>> images = torch.rand(100, 3, 1, 1, generator=torch.Generator().manual_seed(0)).expand(-1, -1, 8, 8)
+    >>> strongest_channel = images[:, :, 0, 0].argmax(1)
+    >>> result = audit(lambda batch: batch.mean((2, 3)), (images, strongest_channel), probes="white-balance")
+    >>> result.metric, result.verdict
+    ('accuracy', 'harm')
     """
-    names, demanded = expand(probes)
-    if seed < 0:
-        raise InputError(f"seed must not be negative, as {seed} is")
-    if masks is not None and segmenter is not None:
-        raise InputError("give masks or a segmenter, not both")
-    has_masks = masks is not None or segmenter is not None
-    dataset = load_data(data)
-    split, pictures = dataset.pick(split)
-    pictures.sample(limit)  # refuses a bad limit before any model is loaded
-    models = [load(each) for each in (model, *beside, *([] if reference is None else [reference]))]
-    subjects = [Subject.of(each, pictures, class_map, restrict) for each in models]
-    if reference is not None and not all(subject.matching.outputs or subject.model.embeds_only for subject in subjects):
-        raise InputError("a reference needs labels that match every model's classes")
-    if skipped := [label for subject in subjects for label in subject.matching.skipped]:
-        pictures = pictures.take(np.flatnonzero(~np.isin(np.asarray(pictures.labels), skipped)))
-    if not len(pictures):
-        raise InputError("the class map leaves out every picture")
-    price = sum(subject.price for subject in subjects)
-    plan, affordable = plan_within_budget(
-        names, probes is None, steps, limit or len(pictures), price, processes.start()
+    began = time.perf_counter()
+    options = Options(
+        probes=Probes.of(probes, ranges, steps),
+        by=by,
+        fail_under=fail_under,
+        limit=limit,
+        split=split,
+        seed=seed,
+        class_map=class_map,
+        restrict=restrict,
+        masks=masks,
+        segmenter=segmenter,
+        device=device,
     )
-    sample = pictures.sample(limit or affordable, seed)
-    shared_notes = dataset.notes()
-    if len(sample) < len(pictures) and limit is None:
-        shared_notes.append(
-            f"To finish in minutes, {len(sample):,} of {len(pictures):,} pictures were drawn; --limit takes more."
-        )
-    if split == "train":
-        shared_notes.append("These are training pictures, so scores may flatter the model.")
-    silhouettes, results = segmenter and Segmenter(segmenter), list[AuditResult]()
-    for subject in subjects:
-        obstacles = {probe: why for probe, why in subject.obstacles(sample, has_masks).items() if probe in names}
-        if refused := [probe for probe in obstacles if probe in demanded]:
-            raise InputError(f"the probe {refused[0]} cannot run: {obstacles[refused[0]]}")
-        if has_masks:
-            plan.add_variant(
-                "silhouettes", "silhouettes", silhouettes or Masks(masks or "", sample, subject.framing), False
-            )
-        about = {"data": dataset.name, "split": split, "available": len(pictures)}
-        result = examine(subject, sample, plan, [probe for probe in names if probe not in obstacles], about)
-        result.notes += shared_notes + [
-            f"The probe {probe} was passed over: {why}." for probe, why in obstacles.items() if probes
-        ]
-        if any(result.model == earlier.model for earlier in results):
-            result.model += f" ({len(results) + 1})"
-        result.findings = findings(result)
-        results.append(result)
+    dataset = load_data(data)
+    target = None if to is None else load_target(to)
+    _, pictures = dataset.pick(split)
+    if by is not None:
+        pictures.groups(by)  # a mistyped name should not wait for a download
+
+    results: list[AuditResult] = []
+    with processes.on_device(device):
+        models = [load(each) for each in (model, *beside, *([] if reference is None else [reference]))]
+        exams = [Exam.of(each, pictures, class_map=class_map, restrict=restrict) for each in models]
+        if fail_under is not None:
+            _refuse_to_gate_on_another_score(exams[0])
+        if reference is not None and any(exam.setup.metric != "accuracy" for exam in exams):
+            raise InputError("a reference needs one label for each picture, which matches every model's classes")
+
+        sitting = prepare(exams, dataset, options, has_target=target is not None)
+        finalists = run(sitting)
+        for subject in sitting.subjects:
+            result = measure(subject, sitting, finalists, target)
+            if any(result.model == earlier.model for earlier in results):
+                result.model += f" ({len(results) + 1})"
+            conclude(result, subject, Request.of(subject.exam.model, data, to, options))
+            result.model_seconds = subject.exam.model_seconds
+            result.seconds = time.perf_counter() - began
+            results.append(result)
+
     first = results[0]
-    first.beside, first.next_steps = results[1:], next_steps(first, _as_typed(model, "MODEL"), _as_typed(data, "DATA"))
+    first.beside = results[1:]
+    first.inputs = [*dataset.paths, *(target.paths if target else ()), class_map, masks]
+    first.inputs += [each.spec for each in models]
     if reference is not None:
-        first.gap = _gap_set(results[:-1], results[-1], sample, subjects[0].framing)
+        first.gap = gap_set(results[:-1], results[-1], sitting.subjects[0].exam, pictures)
     return first
+
+
+def _refuse_to_gate_on_another_score(exam: Exam) -> None:
+    """Someone who gives labels means the score against them, and agreement would flatter the model."""
+    task = exam.setup
+    if task.matching.problem:
+        raise InputError(
+            f"{task.matching.problem} So there is no score to gate on; mend the names, or give --class-map"
+        )
+    if exam.pictures.is_labelled and not task.labelled:
+        raise InputError(
+            f"the data's labels do not serve for {task.name}, so there is no score to gate on. "
+            "To gate on the model's agreement with itself, give --labels none"
+        )

@@ -1,46 +1,89 @@
-"""How many pictures and steps an audit takes when it is not told. The choice depends on the model, never on a clock."""
+"""How much work an audit does when it is not told. That depends on the models and their device, never on a clock."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-import torch
+from hueproof.auditing.probes import COARSE, FINE, SPARSE, Probes
+from hueproof.models import cost
+from hueproof.models.running import running
+from hueproof.tasks import Exam
 
-from hueproof.auditing.probes import Plan, make_plan
-from hueproof.color import ColorAction
-from hueproof.errors import InputError
-from hueproof.framing import Framing
-from hueproof.models import Model, cost
+# Work is counted in multiply-adds of a CPU. A call is one picture through every model.
+_DEFAULT_AUDIT = 3e13  # the most that it spends: three to four minutes of two cores
+_NAMED_PROBES = 1.2e13
+_NEGLIGIBLE = 2e12  # so little that a search would save no time worth having
+_ACCELERATOR_SPEED = 30
 
-_MULTIPLY_ADDS = 1.2e13  # about three minutes of two CPU cores
-_ACCELERATOR_FACTOR = 30
+_OPAQUE_PIXEL = 36_000  # a model whose work cannot be counted is taken for a ResNet-18
+_HANDLING_PIXEL = 1000
+_HANDLING_PICTURE = 2e6
+
 _FEWEST_PICTURES = 50
-_ENOUGH_PICTURES = 300  # with fewer, the default hue sweep gives up steps to gain pictures
+_FEWEST_SEARCHED = 4
+_MOST_PICTURES = 2000  # in a default audit
+_UNSHIFTED_SHARE = 0.6  # of the calls, when they are scarce
+_SEARCH_SHARE = 0.65  # of the calls that are left
+_SEARCH_CALLS = 1400
+_FEWEST_SPARE_CALLS = 100
+_MOST_EXAMPLES = 12
+_CALLS_FOR_AN_EXAMPLE = 80
 
 
-def pass_cost(model: Model, framing: Framing) -> float:
-    """Multiply-adds for one picture, with an allowance for handling it. An opaque model is taken for a ResNet-18."""
-    pixels = framing.size[0] * framing.size[1]
-    counted = cost(model, framing.size).multiply_adds if next(model.network.parameters(), None) is not None else 0
-    return (counted or 36_000 * pixels) + 1000 * pixels + 2e6
+@dataclass(frozen=True)
+class Search:
+    """The calls for picking the worst condition, and the most fresh pictures for measuring it."""
+
+    calls: int
+    fresh_pictures: int
 
 
-def plan_within_budget(
-    probes: Sequence[str], by_default: bool, steps: int | None, available: int, price: float, device: torch.device
-) -> tuple[Plan, int]:
-    """The plan, and how many pictures it can afford at `price` for each pass."""
-    if steps is not None and not 2 <= steps <= 1000:
-        raise InputError(f"steps must be from 2 to 1000, not {steps}")
-    budget = _MULTIPLY_ADDS * (1 if device.type == "cpu" else _ACCELERATOR_FACTOR)
+@dataclass(frozen=True)
+class Effort:
+    """Without a `search`, every condition is run on every picture. `examples` are drawn in the report."""
 
-    def planned(coarse: bool) -> tuple[Plan, int]:
-        def steps_for(action: ColorAction) -> int:
-            if steps or not by_default:
-                return steps or action.steps
-            if action.name == "hue":
-                return 13 if coarse else action.steps
-            return 3 if coarse and not action.periodic else 5
+    pictures: int
+    detail: int = FINE
+    search: Search | None = None
+    examples: int = _MOST_EXAMPLES
 
-        plan = make_plan(probes, steps_for)
-        return plan, max(_FEWEST_PICTURES, int(budget / price / len(plan.conditions)) // 10 * 10)
 
-    plan, affordable = planned(coarse=False)
-    return (plan, affordable) if affordable >= min(available, _ENOUGH_PICTURES) else planned(coarse=True)
+def call_cost(exam: Exam) -> float:
+    """The work of one picture, in multiply-adds of a CPU. It is less only if the model runs on an accelerator."""
+    if exam.framing is None:
+        few = exam.pictures.sample(9)
+        sizes = sorted((few.size_of(position) for position in range(len(few))), key=lambda size: size[0] * size[1])
+        width, height = sizes[len(sizes) // 2]
+    else:
+        height, width = exam.framing.size
+    model = exam.model
+    with running(model) as device:
+        counted = 0 if model.device is None else cost(model, (height, width)).multiply_adds
+    network_height, network_width = model.framing.size if model.framing else (height, width)
+    inside = counted or _OPAQUE_PIXEL * network_height * network_width
+    speed = 1 if device.type == "cpu" else _ACCELERATOR_SPEED
+    return (inside + _HANDLING_PIXEL * height * width) / speed + _HANDLING_PICTURE
+
+
+def choose_effort(probes: Probes, costs: Sequence[float], available: int, limit: int | None, share: float) -> Effort:
+    """The effort for models of these costs. The audit may spend `share` of the usual budget."""
+    price = sum(costs)
+    if not probes.by_default:
+        affordable = int(share * _NAMED_PROBES / price / (1 + len(probes.plan().conditions))) // 10 * 10
+        return Effort(min(available, limit or max(_FEWEST_PICTURES, affordable)))
+
+    calls = int(share * _DEFAULT_AUDIT / price)
+    usual = max(_FEWEST_PICTURES, min(_MOST_PICTURES, int(_UNSHIFTED_SHARE * calls)))
+    pictures = min(available, limit or usual)
+    spare = max(_FEWEST_SPARE_CALLS, calls - min(pictures, usual))
+    examples = min(_MOST_EXAMPLES, max(2, calls // _CALLS_FOR_AN_EXAMPLE))
+    negligible = int(_NEGLIGIBLE / price)
+    search_calls = min(max(_SEARCH_CALLS, negligible), int(_SEARCH_SHARE * spare))
+
+    if pictures * len(probes.plan(FINE).conditions) <= negligible:
+        return Effort(pictures, FINE)
+    detail = COARSE if search_calls >= _SEARCH_CALLS // 2 else SPARSE
+    complete_calls = pictures * len(probes.plan(detail).conditions)
+    if pictures < _FEWEST_SEARCHED or complete_calls <= min(spare, search_calls + pictures):
+        return Effort(pictures, detail, examples=examples)
+    fresh_pictures = pictures if limit else spare - search_calls
+    return Effort(pictures, detail, Search(search_calls, fresh_pictures), examples)

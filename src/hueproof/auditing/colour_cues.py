@@ -1,69 +1,95 @@
-"""How far colour alone explains a data set's labels, and a model's embeddings."""
+"""How far colour alone explains a data set's labels and a model's embeddings, and texture its answers."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hueproof.auditing.results import EmbeddingBias, Shortcuts, wilson
+from hueproof.auditing.observing import observe
+from hueproof.auditing.results import EmbeddingBias, ShapeBias, Shortcuts
 from hueproof.color.statistics import color_histogram, hue_distance, hue_histogram, thumbnails
-from hueproof.models import Model
+from hueproof.data import Pictures
+from hueproof.tasks import Exam
 from hueproof.tasks.linear_probe import fit_linear
-from hueproof.tasks.neighbours import knn_predict, nearest_neighbours
+from hueproof.tasks.neighbours import has_repeats, knn_predict, nearest_neighbours
+from hueproof.tasks.statistics import wilson_interval
 
 NEIGHBOURS = 4
 
 _FOLDS = 5
 _RANDOM_PARTNERS = 32
+_THUMBNAIL_SIDE = 32
 
 
-def has_repeats(labels: np.ndarray | None) -> bool:
-    """Whether there are several classes, and most pictures share theirs with enough others to learn from."""
-    if labels is None:
-        return False
-    counts = np.bincount(labels)
-    return bool(np.count_nonzero(counts) > 1 and (counts[labels] >= 3).mean() >= 0.5)
+def has_classes_to_learn(pictures: Pictures) -> bool:
+    return pictures.labels is not None and pictures.labels.ndim == 1 and has_repeats(pictures.labels)
 
 
-def observe_colours(images: Tensor, positions: np.ndarray) -> dict[str, Tensor]:
-    return {"colours": color_histogram(thumbnails(images, 32))}
+def shortcuts(exam: Exam) -> Shortcuts:
+    def histograms(images: Tensor) -> dict[str, Tensor]:
+        return {"colours": color_histogram(thumbnails(images, _THUMBNAIL_SIDE))}
 
-
-def shortcuts(colours: Tensor, labels: np.ndarray) -> Shortcuts:
-    present, targets = torch.from_numpy(labels).unique(return_inverse=True)
+    colours = observe(exam, histograms, "Reading colours")["colours"]
+    present, targets = torch.as_tensor(exam.pictures.labels).unique(return_inverse=True)
     folds = torch.empty_like(targets)
     folds[targets.argsort(stable=True)] = torch.arange(len(targets)) % _FOLDS
-    hits = torch.empty(len(targets), dtype=torch.bool)
+    hits = np.empty(len(targets), bool)
     for fold in range(_FOLDS):
         held = folds == fold
         probe = fit_linear(colours[~held], targets[~held], len(present), decay=0.03).requires_grad_(False)
-        hits[held] = probe(colours[held]).argmax(1) == targets[held]
+        hits[held.numpy()] = (probe(colours[held]).argmax(1) == targets[held]).numpy()
     return Shortcuts(
-        float(hits.numpy().mean()), wilson(hits.numpy()), int(targets.bincount().max()) / len(hits), len(hits)
+        accuracy=float(hits.mean()),
+        interval=wilson_interval(hits),
+        chance=int(targets.bincount().max()) / len(hits),
+        pictures=len(hits),
     )
 
 
-def observe_embeddings(model: Model, images: Tensor, positions: np.ndarray) -> dict[str, Tensor]:
-    return {
-        "embeddings": model.embed(images.clone()).flatten(1).float(),
-        "hues": hue_histogram(images),
-        "pixel hues": hue_histogram(images, by_chroma=False),
-    }
+def embedding_bias(exam: Exam) -> EmbeddingBias:
+    def measure(images: Tensor) -> dict[str, Tensor]:
+        return {
+            "hues": hue_histogram(images),
+            "pixel hues": hue_histogram(images, by_chroma=False),
+            "embeddings": exam.model.embed(images).flatten(1).float(),  # last, as a model may write to its input
+        }
 
-
-def embedding_bias(rows: dict[str, Tensor], labels: np.ndarray | None) -> EmbeddingBias:
-    embeddings, count = rows["embeddings"], len(rows["embeddings"])
+    rows = observe(exam, measure, "Reading embeddings")
+    embeddings = rows["embeddings"]
+    count = len(embeddings)
     nearest = nearest_neighbours(embeddings, embeddings, NEIGHBOURS, skip_own=True)[1]
     offsets = torch.randint(1, count, (count, _RANDOM_PARTNERS), generator=torch.Generator().manual_seed(0))
     strangers = (torch.arange(count)[:, None] + offsets) % count
-    distances = [
-        float(np.mean([hue_distance(rows[key], rows[key][column], circular).mean() for column in partners.T]))
-        for key, circular in (("hues", True), ("pixel hues", False))
-        for partners in (nearest, strangers)
-    ]
+
+    def mean_distance(partners: Tensor, *, circular: bool) -> float:
+        hues = rows["hues" if circular else "pixel hues"]
+        return float(np.mean([hue_distance(hues, hues[column], circular).mean() for column in partners.T]))
+
     accuracy = None
-    if has_repeats(labels):
-        targets = torch.as_tensor(labels)
-        accuracy = (
-            int((knn_predict(embeddings, embeddings, targets, NEIGHBOURS, skip_own=True) == targets).sum()) / count
-        )
-    return EmbeddingBias(nearest.shape[1], accuracy, *distances)
+    if has_classes_to_learn(exam.pictures):
+        targets = torch.as_tensor(exam.pictures.labels)
+        votes = knn_predict(embeddings, embeddings, targets, NEIGHBOURS, skip_own=True)
+        accuracy = int((votes == targets).sum()) / count
+    return EmbeddingBias(
+        neighbours=nearest.shape[1],
+        knn_accuracy=accuracy,
+        hue_distance=mean_distance(nearest, circular=True),
+        random_hue_distance=mean_distance(strangers, circular=True),
+        linear_hue_distance=mean_distance(nearest, circular=False),
+        random_linear_hue_distance=mean_distance(strangers, circular=False),
+    )
+
+
+def shape_bias(exam: Exam) -> ShapeBias:
+    """On pictures that have one class's shape and another's texture (Geirhos et al., 2019)."""
+    answers = exam.unshifted["answer"]
+    shapes = exam.unshifted["truth"]
+    textures = exam.pictures.textures
+    conflicting = textures != shapes
+    by_shape = int((conflicting & (answers == shapes)).sum())
+    by_texture = int((conflicting & (answers == textures)).sum())
+    count = max(1, int(conflicting.sum()))
+    return ShapeBias(
+        shape=by_shape / count,
+        texture=by_texture / count,
+        shape_bias=by_shape / (by_shape + by_texture) if by_shape + by_texture else None,
+    )

@@ -1,58 +1,132 @@
-"""An audit in a few plain sentences, and what to run next."""
+"""An audit in a few plain sentences. The first gives the verdict, and says what to do."""
 
-import shlex
+from hueproof.auditing.doubts import Doubt
+from hueproof.auditing.results import AuditResult, Worst
+from hueproof.auditing.verdicts import deciding_case, is_harm
+from hueproof.tasks import AGREEMENT, Interval
 
-from hueproof.auditing.results import AuditResult, Outcome
-
-_MATTERS = 0.02  # a smaller drop is not worth a sentence, however certain
-_HARDENED_BY = {
-    "hue": "hue", "iso-hue": "hue", "lab-hue": "hue", "rgb-hue": "hue", "sat": "sat", "sat-gain": "sat",
-    "sat-power": "sat", "val": "exposure", "temperature": "wb", "tint": "wb",
-}  # fmt: skip
+_OVERCONFIDENT = 0.7
+_MOST_NAMED = 3
 
 
-def points(fraction: float) -> str:
-    return f"{fraction * 100:.0f}"
+def _points(fraction: float) -> str:
+    return str(round(100 * fraction)).replace("-", "−")
 
 
-def _harms(result: AuditResult) -> list[tuple[str, Outcome]]:
-    """The worst outcome of each probe whose drop is beyond doubt, from the largest drop down."""
-    worst = {name: min(sweep.outcomes, key=lambda outcome: outcome.score) for name, sweep in result.sweeps.items()}
-    clear = [
-        (name, x) for name, x in (worst | result.variants).items() if x.drop >= _MATTERS and x.drop_interval[0] > 0
-    ]
-    return sorted(clear, key=lambda harm: -harm[1].drop)
+def _between(interval: Interval) -> str:
+    return f"{_points(interval[0])} to {_points(interval[1])}"
 
 
-def findings(result: AuditResult) -> list[str]:
-    sample = f"{result.pictures:,} pictures" + (
-        f" drawn from {result.available:,}" if result.pictures < result.available else ""
-    )
-    if result.accuracy is None:
-        sentences = [f"On {sample}, {result.model} is scored by agreement with its own unshifted answers."]
-    else:
-        sentences = [f"On {sample}, {result.model} gets {result.accuracy:.1%} right."]
-    if harms := _harms(result):
-        (_, worst), others = harms[0], [f"{x.title} ({points(x.drop)})" for _, x in harms[1:4]]
-        low, high = map(points, worst.drop_interval)
-        sentences.append(
-            f"It suffers most under {worst.title}: {result.metric} falls to {worst.score:.1%}, "
-            f"a loss of {points(worst.drop)} points ({low} to {high})."
+def _listed(phrases: list[str]) -> str:
+    return phrases[0] if len(phrases) == 1 else f"{', '.join(phrases[:-1])} and {phrases[-1]}"
+
+
+def findings(result: AuditResult, doubt: Doubt | None, advice: str) -> list[str]:
+    sentences = [f"{result.verdict.capitalize()}: {_reason(result, doubt)}. {advice}"]
+    if result.target is not None:
+        sentences += result.target.findings
+    return sentences + _unshifted(result) + _shifts(result) + _groups(result) + _studies(result)
+
+
+def _reason(result: AuditResult, doubt: Doubt | None) -> str:
+    if doubt is not None and result.verdict != "harm":
+        return doubt.reason
+    if (target := result.target) is not None:
+        return (
+            f"on the target, expect {result.metric} to go from {result.score:.1%} to {target.predicted:.1%} "
+            f"({_between(target.interval)})"
         )
+    worst = deciding_case(result)
+    if worst is None:
+        return "none of the probes shifts the pictures"
+    most = _points(worst.drop_interval[1])
+    if result.verdict == "harm":
+        return _loss(worst)
+    if result.verdict == "no harm":
+        return f"the worst shift that was tried costs at most {most} points of {worst.metric}"
+    return f"on {worst.pictures:,} pictures, {worst.title} may cost up to {most} points of {worst.metric}"
+
+
+def _loss(worst: Worst) -> str:
+    return (
+        f"it suffers most under {worst.title}, where {worst.metric} falls from {worst.unshifted:.1%} to "
+        f"{worst.score:.1%}, a loss of {_points(worst.drop)} points ({_between(worst.drop_interval)})"
+    )
+
+
+def _unshifted(result: AuditResult) -> list[str]:
+    sample = f"{result.pictures:,} pictures"
+    if result.pictures < result.available:
+        sample += f" drawn from {result.available:,}"
+    if result.metric == AGREEMENT:
+        return [f"On {sample}, {result.model} is scored by agreement with its own unshifted answers."]
+    sentences = [
+        f"On {sample}, the unshifted {result.metric} of {result.model} is {result.score:.1%} "
+        f"({_between(result.unshifted.interval)})."
+    ]
+    if result.balanced_accuracy is not None and result.majority_baseline is not None:
+        comparison = "no better than" if result.score <= result.majority_baseline else "against"
+        sentences[0] = (
+            f"{sentences[0].removesuffix('.')}, {comparison} {result.majority_baseline:.1%} for always naming the "
+            f"commonest class. Its balanced accuracy is {result.balanced_accuracy:.1%}."
+        )
+    return sentences
+
+
+def _shifts(result: AuditResult) -> list[str]:
+    sentences = []
+    outcomes = result.worst_of_each_probe()
+    harms = {name: each for name, each in outcomes.items() if is_harm(each.drop, each.drop_interval, result.metric)}
+    worst = deciding_case(result)
+    if worst is not None and is_harm(worst.drop, worst.drop_interval, worst.metric):
+        if result.verdict != "harm" or result.target is not None:  # the first sentence is about something else
+            sentences.append(f"Of the shifts that were tried, {_loss(worst)}.")
+        others = [
+            f"{each.title} ({_points(each.drop)})"
+            for name, each in harms.items()
+            if name != worst.probe and name not in result.stress_tests
+        ]
         if others:
-            sentences.append(
-                f"It also loses points under {', '.join(others[:-1])}{' and ' * (len(others) > 1)}{others[-1]}."
-            )
-        if (worst.confidence_wrong or 0) > 0.7:
+            sentences.append(f"It also loses points under {_listed(others[:_MOST_NAMED])}.")
+        if (worst.confidence_wrong or 0) > _OVERCONFIDENT:
             sentences.append(
                 f"Its confidence gives no warning: those wrong answers average {worst.confidence_wrong:.0%}."
             )
-    elif result.sweeps or result.variants:
-        sentences.append(f"No shift that was tried does clear harm; the lowest {result.metric} is {result.worst:.1%}.")
+    # A stress test is the worst of many points too, so only a loss that luck cannot explain is mentioned.
+    stressed = [each for name, each in harms.items() if name in result.stress_tests]
+    if stressed and stressed[0].drop_interval[0] > stressed[0].drop / 2:
+        sentences.append(
+            f"In a stress test, which does not count for the verdict, {stressed[0].title} takes {result.metric} "
+            f"to {stressed[0].score:.0%}."
+        )
+    if result.searched and worst is not None:
+        mildest = min(outcomes.values(), key=lambda each: each.pictures)
+        unseen = max(0.0, mildest.drop_interval[1] - mildest.drop)
+        sentences.append(
+            f"The worst shift was measured on {worst.pictures:,} pictures that took no part in finding it. Milder ones "
+            f"saw as few as {mildest.pictures:,}, which cannot tell their losses to within {_points(unseen)} points."
+        )
+    return sentences
+
+
+def _groups(result: AuditResult) -> list[str]:
+    if len(result.groups) < 2 or result.metric == AGREEMENT:
+        return []
+    lowest = result.groups[0]
+    highest = result.groups[-1]
+    return [
+        f"Among the groups, unshifted {result.metric} runs from {lowest.score:.1%} ({_between(lowest.interval)}) for "
+        f"{lowest.name} to {highest.score:.1%} ({_between(highest.interval)}) for {highest.name}."
+    ]
+
+
+def _studies(result: AuditResult) -> list[str]:
+    sentences = []
     if (cue := result.shortcuts) and cue.interval[0] > cue.chance + 0.25 * (1 - cue.chance):
         sentences.append(
             f"Colour alone predicts {cue.accuracy:.0%} of the labels, against {cue.chance:.0%} by chance. "
-            "If that is an accident of the data, it is a shortcut; if colour is the label, do not harden."
+            "If that is an accident of the data, it is a shortcut; if colour is the label, do not make the model "
+            "blind to it."
         )
     if (bias := result.embeddings) and bias.hue_distance < 0.75 * bias.random_hue_distance:
         sentences.append(
@@ -64,12 +138,3 @@ def findings(result: AuditResult) -> list[str]:
             f"Where shape and texture disagree, it follows shape {result.shape.shape_bias:.0%} of the time."
         )
     return sentences
-
-
-def next_steps(result: AuditResult, model: str, data: str) -> list[str]:
-    """Shell commands. `model` and `data` are the arguments as the user would type them."""
-    model, data = (shlex.quote(f"./{text}" if text.startswith("-") else text) for text in (model, data))
-    harmful = [_HARDENED_BY.get(name, name) for name, _ in _harms(result) if name in result.sweeps]
-    if not harmful:
-        return [] if len(result.sweeps) > 8 else [f"hueproof audit {model} {data} --probes all"]
-    return [f"hueproof harden {model} {data} --against {harmful[0]} --out hardened"]

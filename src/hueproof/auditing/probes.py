@@ -1,136 +1,128 @@
-"""The probes by name, and the conditions that each puts the pictures under."""
+"""The probes by name, and the plan that they lead to."""
 
+import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from hueproof.color import ACTIONS, ColorAction, formulas, rgb_to_grey
-from hueproof.errors import InputError, unknown
-from hueproof.ops.pixels import map_pixels
+from hueproof.auditing.conditions import FIXED, together
+from hueproof.auditing.plan import Plan
+from hueproof.color import ACTIONS, CAMERA, FAMILIES, STAIN, ShiftFamily, expand_names, parse_ranges
+from hueproof.color.ranges import Ranges
+from hueproof.errors import InputError, some
 
-Change = Callable[[Tensor, np.ndarray], Tensor]  # of pictures, given their positions in the sample
-
-UNSHIFTED = "unshifted"
-ALIASES = {
-    "saturation": ("sat-gain", "sat"),
-    "value": ("val",),
-    "wb": ("temperature", "tint"),
-    "white-balance": ("temperature", "tint"),
-    "stain": ("haematoxylin", "eosin"),
-    "gray": ("grey",),
-}
-VARIANTS = ("grey", "channel-swaps", "single-channels", "jitter", "flips", "rotations", "hue-sat")
 STUDIES = ("silhouettes", "texture", "shortcuts", "embeddings", "selectivity")
-DEFAULT = ("hue", "iso-hue", "sat-gain", "exposure", "temperature", "grey", "shortcuts", "texture")
-GRID_DEGREES, GRID_SATURATIONS = (-120.0, -60.0, 0.0, 60.0, 120.0, 180.0), (-0.5, -0.25, 0.0, 0.25, 0.5)
+GRID = "hue-sat"
 
+_DEFAULT_STUDIES = ("shortcuts", "texture")
 _FOR_LIFTS = ("rgb-hue", "sat-power", "sat-fold")  # no camera does these, so "all" leaves them out
+_MOST_STEPS = 1000
+# The default audit's stress tests, with their steps for each level of detail.
+_STRESS_STEPS = (
+    {"hue": 4},
+    {"hue": 7},
+    {"hue": 37, "iso-hue": 5, "sat-gain": 5, "temperature": 5},
+)
+SPARSE, COARSE, FINE = range(len(_STRESS_STEPS))
 
 
 @dataclass(frozen=True)
-class Condition:
-    title: str
-    change: Change
-    is_colour: bool = True
+class Probes:
+    """What the user asked for.
 
+    Attributes:
+        names: Actions, families, fixed changes and studies.
+        demanded: The names that were given one by one, and so may not be passed over.
+        ranges: The amounts that the user set for some actions.
+        steps: The points in each sweep, if the user set them.
+        by_default: Whether no probe was named.
+    """
 
-@dataclass
-class Plan:
-    """Each condition is run once, however many probes share it. The probes hold the conditions' keys."""
+    names: tuple[str, ...]
+    demanded: frozenset[str]
+    ranges: dict[str, tuple[float, float]]
+    steps: int | None
+    by_default: bool
 
-    conditions: dict[str, Condition] = field(default_factory=lambda: {UNSHIFTED: Condition("no shift", lambda x, _: x)})
-    sweeps: dict[str, dict[float, str]] = field(default_factory=dict)
-    variants: list[str] = field(default_factory=list)
-    grid: list[list[str]] = field(default_factory=list)
+    @classmethod
+    def of(cls, probes: str | Iterable[str] | None, ranges: Ranges | None = None, steps: int | None = None) -> Self:
+        if steps is not None and not 2 <= steps <= _MOST_STEPS:
+            raise InputError(f"steps must be from 2 to {_MOST_STEPS}, not {steps}")
+        given = parse_ranges(ranges)
+        if probes is None:
+            return cls((CAMERA.name, *_DEFAULT_STUDIES), frozenset(), given, steps, by_default=True)
+        others = [*FAMILIES, *FIXED, GRID, *STUDIES]
+        everything = [*(name for name in ACTIONS if name not in _FOR_LIFTS), *others]
+        asked = expand_names(probes, keep=["all", *others], kind="probe")
+        names = dict.fromkeys(name for each in asked for name in (everything if each == "all" else [each]))
+        swept = names.keys() | {part for name in names if name in FAMILIES for part in FAMILIES[name].ranges}
+        if unused := [name for name in given if name not in swept]:
+            raise InputError(f"ranges are given for {some(unused)}, which none of the probes sweeps")
+        return cls(tuple(names), frozenset(asked), given, steps, by_default=False)
 
-    def shifted(self, *shifts: tuple[ColorAction, float]) -> str:
-        """The key of the condition that applies these shifts in turn."""
-        applied = [
-            (action, action.bounds[1] if action.periodic and x == action.bounds[0] else x) for action, x in shifts if x
+    def for_stained_tissue(self) -> Self:
+        """Stain takes the camera's place: it has a scanner's shifts too, and a scanner is never short of light."""
+        return dataclasses.replace(self, names=(STAIN.name, *_DEFAULT_STUDIES))
+
+    def without(self, names: Iterable[str]) -> Self:
+        return dataclasses.replace(self, names=tuple(name for name in self.names if name not in names))
+
+    @property
+    def families(self) -> list[ShiftFamily]:
+        """Those that are named, with the user's ranges."""
+        families = [FAMILIES[name] for name in self.names if name in FAMILIES]
+        return [
+            family.with_ranges({name: ends for name, ends in self.ranges.items() if name in family.ranges})
+            for family in families
         ]
 
-        def change(images: Tensor, _: np.ndarray) -> Tensor:
-            for action, amount in applied:
-                images = action.shift(images, amount)
-            return images
+    def plan(self, detail: int = FINE) -> Plan:
+        """Less `detail` thins the default audit. Sweeps that are named do not change with it."""
+        plan = Plan()
+        families = self.families
+        for family in families:
+            for name, ends in family.ranges.items():
+                low, high = plan.ranges.get(name, ends)
+                plan.ranges[name] = min(low, ends[0]), max(high, ends[1])
+        plan.ranges |= {name: ends for name, ends in self.ranges.items() if any(ends)}
 
-        key = " ".join(f"{action.name}={amount}" for action, amount in applied) or UNSHIFTED
-        self.conditions.setdefault(key, Condition(" with ".join(describe(*shift) for shift in applied), change))
-        return key
+        for name in self.names:
+            if name in ACTIONS and name not in self.ranges:
+                plan.add_sweep(ACTIONS[name], ACTIONS[name].sweep(self.steps))
+        for name, ends in plan.ranges.items():
+            if name not in plan.sweeps:
+                plan.add_sweep(ACTIONS[name], self._amounts_within(ends, detail))
+        for family in families:
+            if family.ranges:
+                plan.add_variant(family.name, together(family))
+        for name in self.names:
+            for key, condition in FIXED.get(name, {}).items():
+                plan.add_variant(key, condition)
+        if GRID in self.names:
+            plan.add_grid()
+        if self.by_default:
+            self._add_stress_tests(plan, detail)
 
-    def add_variant(self, key: str, title: str, change: Change, is_colour: bool = True) -> None:
-        self.conditions[key] = Condition(title, change, is_colour)
-        self.variants += [] if key in self.variants else [key]
+        usual = STAIN.ranges | CAMERA.ranges
+        plan.ranges = {name: usual[name] for name in plan.sweeps if name in usual} | plan.ranges
+        return plan
 
-
-def describe(action: ColorAction, amount: float) -> str:
-    unit = action.unit if action.unit in ("", "°") else f" {action.unit}"
-    return f"{action.title} at {amount:+.3g}{unit}".replace(" -", " −")
-
-
-def expand(probes: str | Iterable[str] | None) -> tuple[list[str], set[str]]:
-    """The probes to run, and those among them that were asked for by name and so may not be passed over."""
-    if probes is None:
-        return list(DEFAULT), set()
-    names, demanded = [], set()
-    for name in filter(
-        None, (part.strip().lower() for part in (probes.split(",") if isinstance(probes, str) else probes))
-    ):
-        if name == "all":
-            names += [*(action for action in ACTIONS if action not in _FOR_LIFTS), *VARIANTS, *STUDIES]
-        elif name in (*ACTIONS, *ALIASES, *VARIANTS, *STUDIES):
-            names += ALIASES.get(name, (name,))
-            demanded.add(name)
+    def _amounts_within(self, ends: tuple[float, float], detail: int) -> list[float]:
+        """The ends of a range and no change between them. In fine detail, the points halfway too."""
+        low, high = ends
+        if self.steps:
+            amounts = np.linspace(low, high, self.steps).tolist()
         else:
-            raise unknown("probe", name, ["all", *ACTIONS, *VARIANTS, *STUDIES, *ALIASES])
-    if not names:
-        raise InputError("probes is empty; name at least one, such as hue")
-    return list(dict.fromkeys(names)), demanded
+            amounts = [low, 0.0, high] if low < 0 < high else [low, high]
+            if detail == FINE:
+                amounts += [(left + right) / 2 for left, right in itertools.pairwise(amounts)]
+        return sorted({round(amount, 9) + 0.0 for amount in amounts})
 
-
-def _jitter(images: Tensor, positions: np.ndarray) -> Tensor:
-    """SimCLR's jitter at half strength. Each picture's draw depends only on its place in the sample."""
-    draws = torch.tensor(np.array([np.random.default_rng(int(x)).uniform(-1, 1, 4) for x in positions])).to(images)
-    brightness, contrast, colourfulness = (1 + 0.4 * draws[:, :3]).unbind(1)
-    offset = formulas.luma(*images.mean((2, 3)).unbind(1)) * brightness * (1 - contrast)
-    return map_pixels(formulas.distort, images, brightness * contrast, offset, colourfulness, 36 * draws[:, 3])
-
-
-def _add_variants(plan: Plan, probe: str) -> None:
-    if probe == "grey":
-        plan.add_variant("grey", "grey", lambda x, _: rgb_to_grey(x))
-    elif probe == "jitter":
-        plan.add_variant("jitter", "random colour jitter", _jitter)
-    elif probe == "channel-swaps":
-        for order in list(itertools.permutations(range(3)))[1:]:
-            name = "".join("rgb"[channel] for channel in order)
-            plan.add_variant(f"swap-{name}", f"channels read as {name.upper()}", lambda x, _, o=order: x[:, list(o)])  # type: ignore[misc]
-    elif probe == "single-channels":
-        for name, mask in zip(("red", "green", "blue"), torch.eye(3).view(3, 3, 1, 1), strict=True):
-            plan.add_variant(f"only-{name}", f"only the {name} channel", lambda x, _, m=mask: x * m.to(x))  # type: ignore[misc]
-    elif probe == "flips":
-        plan.add_variant("mirror", "a mirror image", lambda x, _: x.flip(-1), False)
-        plan.add_variant("upside-down", "a flip upside down", lambda x, _: x.flip(-2), False)
-    elif probe == "rotations":
-        from torchvision.transforms.v2.functional import InterpolationMode, rotate
-
-        for degrees in (15, 90, 180):
-            turn = lambda x, _, d=degrees: rotate(x, d, InterpolationMode.BILINEAR, fill=[0.5])  # noqa: E731
-            plan.add_variant(f"rotation-{degrees}", f"a rotation by {degrees}°", turn, False)
-    elif probe == "hue-sat":
-        hue, sat = ACTIONS["hue"], ACTIONS["sat"]
-        plan.grid = [[plan.shifted((hue, x), (sat, y)) for x in GRID_DEGREES] for y in GRID_SATURATIONS]
-
-
-def make_plan(probes: Sequence[str], steps: Callable[[ColorAction], int]) -> Plan:
-    plan = Plan()
-    for probe in probes:
-        if action := ACTIONS.get(probe):
-            plan.sweeps[probe] = {amount: plan.shifted((action, amount)) for amount in action.sweep(steps(action))}
-        else:
-            _add_variants(plan, probe)
-    return plan
+    def _add_stress_tests(self, plan: Plan, detail: int) -> None:
+        for name, steps in _STRESS_STEPS[detail].items():
+            if name not in plan.sweeps and name not in self.ranges:
+                plan.add_sweep(ACTIONS[name], ACTIONS[name].sweep(self.steps or steps), judged=False)
+        plan.add_variant("grey", FIXED["grey"]["grey"], judged=False)

@@ -1,29 +1,15 @@
 """What an audit finds. Scores are fractions, and intervals are 95% ones."""
 
 import dataclasses
-import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
-Interval = tuple[float, float]
+from hueproof.tasks import Interval
+from hueproof.tasks.statistics import paired_hits_interval as paired_interval  # noqa: F401
 
-_Z = 1.96
-
-
-def wilson(successes: np.ndarray) -> Interval:
-    count, share = len(successes), float(successes.mean())
-    centre = (share + _Z**2 / (2 * count)) / (1 + _Z**2 / count)
-    half = _Z * math.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2)) / (1 + _Z**2 / count)
-    return max(0.0, min(share, centre - half)), min(1.0, max(share, centre + half))
-
-
-def paired_interval(before: np.ndarray, after: np.ndarray) -> Interval:
-    """For the drop from one set of hits to another on the same pictures (Agresti and Min, 2005)."""
-    count, lost, gained = len(before) + 2, (before & ~after).sum() + 0.5, (~before & after).sum() + 0.5
-    half = _Z * math.sqrt(lost + gained - (lost - gained) ** 2 / count) / count
-    return max(-1.0, float((lost - gained) / count - half)), min(1.0, float((lost - gained) / count + half))
+Verdict = Literal["harm", "no harm", "cannot tell"]
 
 
 @dataclass
@@ -31,6 +17,7 @@ class Outcome:
     """The model under one condition. Confidence and calibration are None where there is nothing to average."""
 
     title: str
+    pictures: int  # on which it was run
     score: float
     interval: Interval
     drop: float  # from the unshifted score
@@ -39,6 +26,32 @@ class Outcome:
     confidence_right: float | None
     confidence_wrong: float | None
     calibration_error: float | None
+
+
+@dataclass
+class Worst:
+    """The most harmful condition, measured on pictures that took no part in picking it."""
+
+    key: str
+    probe: str
+    title: str
+    metric: str
+    pictures: int
+    unshifted: float
+    score: float
+    interval: Interval
+    drop: float
+    drop_interval: Interval
+    confidence_wrong: float | None
+
+
+@dataclass
+class Gate:
+    """Whether there is evidence that the score stays at `fail_under` or above."""
+
+    fail_under: float
+    passed: bool
+    reason: str
 
 
 @dataclass
@@ -51,6 +64,7 @@ class Sweep:
     worst: float
     worst_amount: float
     outcomes: list[Outcome]
+    range: tuple[float, float] | None  # the amounts that are met in practice
 
 
 @dataclass
@@ -64,14 +78,31 @@ class Grid:
 
 @dataclass
 class ClassScore:
+    """One class's recall, IoU, F1 or AP. A figure is None if no picture of the class met those conditions."""
+
     name: str
     pictures: int
     score: float
-    shifted: float  # the mean over all colour shifts
+    shifted: float | None  # the mean over the colour shifts
+    worst: float | None  # under the worst condition
+
+
+@dataclass
+class GroupScore:
+    """The pictures of one site, camera or other group."""
+
+    name: str
+    pictures: int
+    score: float
+    interval: Interval
+    balanced_accuracy: float | None
+    worst: Outcome | None  # under the condition that is worst for all groups together
 
 
 @dataclass
 class Flip:
+    """A picture whose answer a shift changes. The pixels (H, W, 3) have any boxes or masks drawn on."""
+
     picture: str
     shift: str
     before: str
@@ -136,40 +167,83 @@ class GapSet:
     all_wrong: int
     same_wrong: int
     pictures: list[GapPicture]
+    positions: list[int]  # of those pictures in the audited split, for its `take`
 
 
-@dataclass
+@dataclass(kw_only=True)
 class AuditResult:
-    """`metric` says what the scores are: accuracy, or agreement with the model's own unshifted answers."""
+    """One model's audit.
 
+    Attributes:
+        verdict: Whether the shifts harm the model, or with a target, whether that does.
+        findings: The result in sentences. The first gives the verdict, and says what to do.
+        next_steps: Shell commands that do it.
+        metric: What the scores are: accuracy, mAP, mIoU or F1; or agreement with the model's own unshifted answers.
+        score: The unshifted score.
+        accuracy: The same, if it is an accuracy.
+        majority_baseline: The score of always naming the commonest class.
+        summary: Other unshifted figures by their names, such as AUC.
+        worst: The lowest score that was seen under any condition that counts for the verdict.
+        worst_case: That condition, measured on other pictures than those that picked it. The verdict rests on it.
+        worst_balanced: The same for balanced accuracy, on imbalanced data.
+        searched: Whether mild conditions were dropped after a few pictures.
+        stress_tests: The sweeps and variants that count for neither the verdict nor the gate.
+        inputs: The paths that were read, over which the report may not be written.
+        answers: The unshifted answers, where each is one class or picture.
+        hits: Which unshifted answers are wholly right.
+    """
+
+    verdict: Verdict = "cannot tell"
+    findings: list[str] = field(default_factory=list)
+    next_steps: list[str] = field(default_factory=list)
+    gate: Gate | None = None
     model: str
+    task: str
     data: str
     split: str
     pictures: int
     available: int
-    size: tuple[int, int]
-    metric: Literal["accuracy", "agreement"]
+    size: tuple[int, int] | None  # None if the pictures stay whole
+    metric: str
+    score: float
     accuracy: float | None
-    worst: float  # the lowest score under any condition
+    balanced_accuracy: float | None
+    majority_baseline: float | None
+    summary: dict[str, float]
+    worst: float
+    worst_case: Worst | None
+    worst_balanced: Worst | None
+    searched: bool
     unshifted: Outcome
     sweeps: dict[str, Sweep]
     variants: dict[str, Outcome]
+    stress_tests: list[str]
+    grid: Grid | None
     classes: list[ClassScore]
+    groups: list[GroupScore]
     flips: list[Flip]
-    seconds: float
-    model_seconds: float
-    notes: list[str]
-    answers: list[str] = field(repr=False, compare=False)  # on the unshifted pictures
-    hits: np.ndarray = field(repr=False, compare=False)
-    findings: list[str] = field(default_factory=list)
-    next_steps: list[str] = field(default_factory=list)
-    grid: Grid | None = None
+    target: Any = None
     selectivity: list[LayerSelectivity] | None = None
     embeddings: EmbeddingBias | None = None
     shape: ShapeBias | None = None
     shortcuts: Shortcuts | None = None
     beside: list["AuditResult"] = field(default_factory=list)
     gap: GapSet | None = None
+    notes: list[str]
+    seconds: float = 0.0
+    model_seconds: float = 0.0
+    inputs: list[object] = field(default_factory=list, repr=False, compare=False)
+    answers: list[str] = field(repr=False, compare=False)
+    hits: np.ndarray = field(repr=False, compare=False)
+
+    def worst_of_each_probe(self) -> dict[str, Outcome]:
+        """Each sweep's lowest shifted point, and each variant, from the largest loss down."""
+        lowest = {}
+        for name, sweep in self.sweeps.items():
+            shifted = [outcome for amount, outcome in zip(sweep.amounts, sweep.outcomes, strict=True) if amount]
+            if shifted:
+                lowest[name] = min(shifted, key=lambda outcome: outcome.score)
+        return dict(sorted((lowest | self.variants).items(), key=lambda item: item[1].score))
 
     def to_json(self) -> dict[str, Any]:
         return to_json(self)

@@ -1,21 +1,43 @@
+"""`hueproof audit`."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hueproof.cli.options import NO_LOADING, ClassMap, Data, Json, Loading, Model
+from hueproof.cli.options import NO_LOADING, ClassMap, Data, Device, Json, Loading, Model
 from hueproof.cli.output import note, percent, say, say_json, say_table
-from hueproof.errors import InputError
+from hueproof.cli.reading import NO_READING, Reading
 
 if TYPE_CHECKING:
     from hueproof.auditing import AuditResult
 
+_GATE_FAILED = 1
+_MOST_GROUPS = 20  # the report has them all
+
 
 def say_scores(results: "list[AuditResult]") -> None:
-    rows = [["no shift", *(percent(result.unshifted.score) for result in results)]]
-    for name in results[0].sweeps:
-        rows.append([f"{name}, mean", *(percent(result.sweeps[name].mean) for result in results)])
-        rows.append([f"{name}, worst", *(percent(result.sweeps[name].worst) for result in results)])
-    rows += [[name, *(percent(result.variants[name].score) for result in results)] for name in results[0].variants]
-    say_table([results[0].metric, *(result.model for result in results)], rows)
+    """A row for each probe, and a column for each model."""
+    first = results[0]
+    rows = [["no shift", *(percent(result.score) for result in results)]]
+    for name in sorted([*first.sweeps, *first.variants], key=lambda name: name in first.stress_tests):
+        title = f"{name} (stress test)" if name in first.stress_tests else name
+        if name in first.variants:
+            rows.append([title, *(percent(result.variants[name].score) for result in results)])
+            continue
+        if not first.stress_tests:  # the default audit has too few points in a sweep for a mean to say much
+            rows.append([f"{title}, mean", *(percent(result.sweeps[name].mean) for result in results)])
+        rows.append([f"{title}, worst", *(percent(result.sweeps[name].worst) for result in results)])
+    say_table([first.metric, *(result.model for result in results)], rows)
+
+
+def _say_groups(result: "AuditResult") -> None:
+    rows = [
+        [group.name, str(group.pictures), percent(group.score), percent(group.worst.score if group.worst else None)]
+        for group in result.groups[:_MOST_GROUPS]
+    ]
+    say("")
+    say_table(["group", "pictures", result.metric, "under the worst shift"], rows)
+    if len(result.groups) > len(rows):
+        say(f"and {len(result.groups) - len(rows)} groups that score higher")
 
 
 def audit(
@@ -23,51 +45,65 @@ def audit(
     data: Data,
     /,
     *,
+    to: str | None = None,
+    by: str | None = None,
     out: Path = Path("hueproof-audit"),
     probes: str | None = None,
+    ranges: str | None = None,
+    fail_under: float | None = None,
     limit: int | None = None,
     steps: int | None = None,
     split: str | None = None,
     seed: int = 0,
-    fail_under: float | None = None,
     class_map: ClassMap = None,
     restrict: bool = False,
     masks: Path | None = None,
     segmenter: str | None = None,
     beside: list[str] | None = None,
     reference: str | None = None,
+    device: Device = None,
     json: Json = False,
     loading: Loading = NO_LOADING,
+    reading: Reading = NO_READING,
 ) -> int:
-    """Measure how a model's answers change when colour shifts.
+    """Say whether colour shifts harm a model, and which does most harm.
 
     Args:
+        to: Pictures from where the model will be used, which need no labels. The verdict is then about them.
+        by: A column or a folder level, such as a site or a camera. Each group gets scores of its own.
         out: The folder for report.html and audit.json.
-        probes: Names joined by commas, such as hue,wb,grey; or all. By default, those that matter most.
-        limit: How many pictures to draw. By default, as many as take a few minutes.
+        probes: Names joined by commas, such as camera,hue,grey; or all. By default camera, or for H&E stain.
+        ranges: The amounts that shifts take where the model is used, such as exposure=-2..1,white-balance=2800..7500K.
+        fail_under: Exit with status 1 unless there is evidence that the score stays at this fraction or above.
+        limit: How many pictures to draw. By default, as many as take a few minutes at most.
         steps: Points in each sweep.
         split: By default test, or else validation.
         seed: Picks the sample.
-        fail_under: Exit with status 1 if the model's lowest score under any probe is below this fraction.
         restrict: Let only the outputs that match the data's classes compete.
         masks: A folder of object masks, for the silhouette probe.
         segmenter: A Hugging Face segmentation model to make the masks.
         beside: Another model to audit on the same pictures. Repeat it for more.
         reference: One more model, and the pictures that it gets right and all the others get wrong alike.
     """
-    if fail_under is not None and not 0 <= fail_under <= 1:
-        raise InputError(f"--fail-under is a fraction from 0 to 1, not {fail_under:g}")
     import hueproof
-    from hueproof.auditing.probes import expand
-    from hueproof.workflows.auditing import report_folder
+    from hueproof.auditing.options import Options
+    from hueproof.auditing.probes import Probes
+    from hueproof.outputs import check_folder
+    from hueproof.workflows.auditing import KIND
 
-    expand(probes)  # a mistyped name should not wait for a download
-    dataset, classifier = hueproof.load_data(data), loading.open(model)
-    report_folder(out)
+    # A mistyped option or folder should not wait for a download.
+    Options(probes=Probes.of(probes, ranges, steps), seed=seed, limit=limit, fail_under=fail_under)
+    check_folder(out, KIND, [model, data, to, class_map, masks, reference, *(beside or ())])
+    dataset = reading.open(data)
+    target = None if to is None else reading.open_target(to)
     result = hueproof.audit(
-        classifier,
+        loading.open(model),
         dataset,
+        to=target,
+        by=by,
         probes=probes,
+        ranges=ranges,
+        fail_under=fail_under,
         limit=limit,
         steps=steps,
         split=split,
@@ -78,17 +114,21 @@ def audit(
         segmenter=segmenter,
         beside=beside or (),
         reference=reference,
+        device=device,
     )
-    page, results = result.save(out), [result, *result.beside]
-    for line in dict.fromkeys(line for each in results for line in each.notes):
-        note(line)
+    page = result.save(out)
+    results = [result, *result.beside]
     if json:
         say_json(result.to_json())
     else:
-        say(*result.findings, "")
+        say(*result.findings, *(f"{each.model}. {each.findings[0]}" for each in result.beside), "")
         say_scores(results)
+        if result.groups:
+            _say_groups(result)
         say("", f"Report: {page}", *(f"Next: {step}" for step in result.next_steps))
-    if fail_under is not None and result.worst < fail_under:
-        note(f"The lowest {result.metric}, {result.worst:.1%}, is under {fail_under:.1%}.")
-        return 1
-    return 0
+    for line in dict.fromkeys(line for each in results for line in each.notes):
+        note(line)
+    if result.gate is None:
+        return 0
+    note(result.gate.reason)
+    return 0 if result.gate.passed else _GATE_FAILED

@@ -4,27 +4,33 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hueproof.auditing.results import AuditResult
-from hueproof.files import PathLike, prepare_folder, write_json
+from hueproof.files import PathLike, write_json, write_text
 from hueproof.reporting import audit_figures
-from hueproof.reporting.page import drawing, write_page
+from hueproof.reporting.page import drawing, render_page
 
-PAGE, DOCUMENT = "report.html", "audit.json"
+PAGE = "report.html"
+DOCUMENT = "audit.json"
 
 
-def write_audit(
-    result: AuditResult, out: PathLike, title: str | None = None, lead: Sequence[str] | None = None
-) -> Path:
-    """Returns the page's path. `lead` replaces the opening sentences."""
-    folder, results = prepare_folder(out), [result, *result.beside]
-    write_json(folder / DOCUMENT, result.to_json())
+def audit_page(result: AuditResult, title: str | None = None, lead: Sequence[str] | None = None) -> str:
+    """One page that needs no other file. `lead` replaces the verdict and the findings."""
+    results = [result, *result.beside]
     with drawing():
-        return write_page(
-            folder / PAGE,
+        return render_page(
             "audit.html",
             title=title or (f"Colour audit of {result.model}" if len(results) == 1 else "Colour audit"),
             lead=lead,
             results=results,
-            sweeps={name: audit_figures.sweep_figure(results, name) for name in result.sweeps},
             figures=audit_figures,
             notes=list(dict.fromkeys(note for each in results for note in each.notes)),
         )
+
+
+def write_audit(
+    result: AuditResult, folder: PathLike, title: str | None = None, lead: Sequence[str] | None = None
+) -> Path:
+    """Write the page and the JSON into a folder that the caller has claimed, and return the page's path."""
+    page = Path(folder) / PAGE
+    write_text(page, audit_page(result, title, lead))
+    write_json(page.with_name(DOCUMENT), result.to_json())
+    return page

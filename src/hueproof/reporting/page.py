@@ -63,7 +63,8 @@ def _data_url(kind: str, content: io.BytesIO) -> str:
 
 
 def figure_url(figure: Figure) -> str:
-    figure.savefig(content := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
+    content = io.BytesIO()
+    figure.savefig(content, format="svg", metadata={"Date": None, "Creator": None})
     return _data_url("svg+xml", content)
 
 
@@ -71,7 +72,8 @@ def picture_url(pixels: np.ndarray) -> str:
     image = Image.fromarray(pixels)
     image.thumbnail((_LARGEST_PICTURE, _LARGEST_PICTURE))
     lossless = max(image.size) <= 64
-    image.save(content := io.BytesIO(), "PNG" if lossless else "JPEG", quality=88, subsampling=0)
+    content = io.BytesIO()
+    image.save(content, "PNG" if lossless else "JPEG", quality=88, subsampling=0)
     return _data_url("png" if lossless else "jpeg", content)
 
 
@@ -89,7 +91,12 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def write_page(path: Path, template: str, **values: Any) -> Path:
+def render_page(template: str, **values: Any) -> str:
     """Call it inside `drawing()`, together with the code that makes the figures."""
-    write_text(path, _environment().get_template(template).render(**values))
+    return _environment().get_template(template).render(**values)
+
+
+def write_page(path: Path, template: str, **values: Any) -> Path:
+    """`render_page` into a file."""
+    write_text(path, render_page(template, **values))
     return path

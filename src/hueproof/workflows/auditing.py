@@ -1,27 +1,35 @@
 """`hueproof.audit`."""
 
+import html
 from pathlib import Path
 
 from hueproof import auditing, processes
-from hueproof.errors import InputError
 from hueproof.files import PathLike, prepare_folder
-from hueproof.reporting.audit import write_audit
-from hueproof.training.run import holds_run
+from hueproof.outputs import output_folder
+from hueproof.reporting.audit import audit_page, write_audit
 from hueproof.workflows.joining import then
+
+KIND = "audit"
 
 
 def report_folder(out: PathLike) -> Path:
-    if holds_run(Path(out)):
-        raise InputError(f"{out} is a run, and has a report of its own; choose another folder")
     return prepare_folder(out)
 
 
 class Audit(auditing.AuditResult):
-    """An audit's result, which can write its report."""
+    """An audit's result, which can write its report, and shows it in a notebook."""
 
     def save(self, out: PathLike) -> Path:
-        """Write `report.html` and `audit.json` into a folder, and return the page's path."""
-        return processes.on_main(lambda: write_audit(self, report_folder(out)))
+        """Write `report.html` and `audit.json` into a folder that is new, empty or an audit's. Returns the page."""
+        with output_folder(out, KIND, self.inputs) as stage:
+            page = processes.on_main(lambda: write_audit(self, stage))
+        return stage.parent / page.name
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles out of the notebook.
+        style = "width: 100%; height: 40rem; border: 0; background: #fff"
+        page = html.escape(audit_page(self))
+        return f'<iframe title="Colour audit" sandbox style="{style}" srcdoc="{page}"></iframe>'
 
 
 audit = then(auditing.audit, lambda result: Audit(**vars(result)))

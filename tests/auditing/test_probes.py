@@ -9,15 +9,11 @@ import timm
 import torch
 import transformers
 from PIL import Image
-from scipy.stats import binomtest
 from torchvision.transforms.v2.functional import adjust_hue
 
 import hueproof
 from hueproof import InputError, audit
-from hueproof.auditing.results import wilson
-from hueproof.auditing.scoring import calibration_error
-from hueproof.color import ACTIONS, ColorAction, Jitter
-from hueproof.data import sources
+from hueproof.color import ACTIONS, CAMERA, ColorAction, Jitter
 
 
 def test_probes_find_a_planted_reliance_on_colour(colour_reader, by_colour):
@@ -36,7 +32,7 @@ def test_probes_find_a_planted_reliance_on_colour(colour_reader, by_colour):
     assert result.selectivity[0].mean > 0.95 and result.shortcuts.accuracy == 1
     assert result.embeddings.hue_distance < 0.1 * result.embeddings.random_hue_distance
     assert hue.outcomes[6].confidence_wrong > 0.95 and hue.outcomes[6].calibration_error > 0.95
-    assert "HSV hue turn" in " ".join(result.findings) and "--against hue" in result.next_steps[0]
+    assert result.verdict == "harm" and not result.stress_tests and {"camera", "stain"} <= result.variants.keys()
     assert result.flips and all(flip.before != flip.after for flip in result.flips)
 
 
@@ -47,19 +43,31 @@ def test_probes_find_a_planted_reliance_on_shape(shape_reader, by_shape):
     assert result.embeddings.knn_accuracy == 1 and result.selectivity[0].mean < 0.25 and not result.flips
 
 
-@pytest.mark.parametrize(("probe", "channel"), [("wb", 0), ("stain", 1), ("exposure", 2), ("value", 2)])
-def test_probes_find_a_planted_reliance_on_one_channel_level(probe, channel):
+@pytest.mark.parametrize(
+    ("probe", "channel", "swept"),
+    [
+        ("wb", 0, ["temperature", "tint"]),
+        ("stain", 1, ["haematoxylin", "eosin"]),
+        ("camera", 2, ["white-balance", "exposure", "low-light", "tone"]),
+        ("value", 2, ["val"]),
+    ],
+)
+def test_probes_find_a_planted_reliance_on_one_channel_level(probe, channel, swept):
     images = torch.tensor([0.8, 0.5, 0.7]).view(3, 1, 1).repeat(8, 1, 4, 4)
     images[:, channel] = torch.tensor([0.48, 0.52]).repeat(4).view(8, 1, 1)
     result = audit(
         lambda x: torch.stack([0.5 - x, x - 0.5], 1)[:, :, channel, 0, 0], (images, [0, 1] * 4), probes=probe
     )
-    assert result.accuracy == 1 and all(sweep.worst == 0.5 for sweep in result.sweeps.values())
+    assert result.accuracy == 1 and all(result.sweeps[name].worst == 0.5 for name in swept)
 
 
 def test_silhouettes_from_masks(colour_reader, shape_reader, by_colour, by_shape, tmp_path):
     for path in by_shape.glob("*/*.png"):
         Image.fromarray((np.asarray(Image.open(path)).max(2) > 120).astype(np.uint8)).save(tmp_path / path.name)
+    assert audit(shape_reader, by_shape, probes="silhouettes", masks=tmp_path).variants["silhouettes"].score == 1
+    for path in tmp_path.iterdir():  # the same masks, white throughout, on a transparent ground
+        alpha = 255 * np.asarray(Image.open(path))
+        Image.fromarray(np.dstack([np.full_like(alpha, 255)] * 3 + [alpha])).save(path)
     assert audit(shape_reader, by_shape, probes="silhouettes", masks=tmp_path).variants["silhouettes"].score == 1
     assert audit(colour_reader, by_colour, probes="silhouettes", masks=tmp_path).variants["silhouettes"].score < 0.5
     next(tmp_path.iterdir()).unlink()
@@ -109,8 +117,8 @@ def test_without_labels_the_score_is_agreement(colour_reader, by_colour):
 
 
 def test_an_embedding_model_is_scored_by_its_neighbours(colour_reader, by_colour):
-    colour_reader.classes, colour_reader.embeds_only = None, True
-    labelled = audit(colour_reader, by_colour, probes="hue", steps=7)
+    colour_reader.classes = None
+    labelled = audit(hueproof.load(colour_reader, task="embedding"), by_colour, probes="hue", steps=7)
     assert labelled.accuracy == 1 and labelled.worst == 0
 
 
@@ -142,15 +150,9 @@ def test_the_gap_set(shape_reader, by_shape):
     assert len(result.gap.pictures) == 24 and {(x.label, x.answer) for x in result.gap.pictures} == {
         ("upright", "flat")
     }
-
-
-def test_each_picture_is_decoded_once_and_the_model_is_left_alone(shape_reader, by_shape, monkeypatch):
-    names, decode = [], sources.decode
-    monkeypatch.setattr(
-        sources, "decode", lambda source, name, *rest: names.append(name) or decode(source, name, *rest)
-    )
-    assert audit(shape_reader.train(), by_shape, limit=20).pictures == len(names) == len(set(names)) == 20
-    assert shape_reader.training
+    drawn = audit(always_flat, by_shape, probes="grey", reference=shape_reader, limit=10).gap
+    gap = hueproof.load_data(by_shape).pick(None)[1].take(np.array(drawn.positions))
+    assert [gap.name(at) for at in range(len(gap))] == [each.picture for each in drawn.pictures] != []
 
 
 def test_a_model_that_writes_to_its_input_does_not_spoil_the_next_condition(shape_reader, by_shape):
@@ -162,7 +164,9 @@ def test_a_model_that_writes_to_its_input_does_not_spoil_the_next_condition(shap
     )
 
 
-@pytest.mark.parametrize("model", [lambda x: x, lambda x: x.mean((2, 3)) * torch.nan, lambda x: x @ torch.ones(5, 5)])
+@pytest.mark.parametrize(
+    "model", [lambda x: x.mean(), lambda x: x.mean((2, 3)) * torch.nan, lambda x: x @ torch.ones(5, 5)]
+)
 def test_a_faulty_model_gets_a_message(model, by_shape):
     with pytest.raises(InputError):
         audit(model, by_shape)
@@ -177,12 +181,6 @@ def test_a_new_action_works_in_layers_jitter_audits_and_hardening(red_shape_read
     assert hueproof.create_model("cnn4", 2, "dim3", width=4)(Jitter({"dim": 1})(photos)).shape == (4, 2)
     report = hueproof.harden(red_shape_reader, red_by_shape, against="dim").report
     assert report.before.sweeps["dim"].worst < 0.8 and report.after.sweeps["dim"].worst == 1
-
-
-def test_statistics():
-    hits = np.arange(40) < 31
-    assert wilson(hits) == pytest.approx(tuple(binomtest(31, 40).proportion_ci(method="wilson")), abs=1e-4)
-    assert calibration_error(np.array([0.9, 0.9, 0.5, 0.5]), np.array([True, False, True, False])) == pytest.approx(0.2)
 
 
 def test_accuracies_equal_a_plain_loop_with_timm(real_data):
@@ -202,3 +200,64 @@ def test_accuracies_equal_a_plain_loop_with_timm(real_data):
 def test_imagenet_models_meet_the_sixteen_categories(real_data):
     result = audit("timm:resnet18.a1_in1k", real_data / "geirhos_cue_conflict", probes="texture", limit=64)
     assert result.shape.texture > 0.3 and result.shape.shape_bias < 0.5
+
+
+def test_the_default_audit_judges_cameras_and_only_shows_hue_turns(by_colour):
+    def most_colourful(images):
+        return 20 * (images - images.mean(1, keepdim=True)).amax((2, 3)).flip(1)
+
+    result = audit(most_colourful, by_colour, ranges={"low-light": -2, "jpeg": 0})
+    assert result.sweeps["hue"].worst == 0 and {"hue", "grey"} <= set(result.stress_tests)
+    assert (result.verdict, result.worst, result.next_steps) == ("no harm", 1, [])
+    assert "Nothing needs to be done" in result.findings[0] and "stress test" in " ".join(result.findings)
+    for name, (low, high) in CAMERA.with_ranges("low-light=-2,jpeg=0").ranges.items():
+        sweep = result.sweeps[name]
+        assert sweep.range == (sweep.amounts[0], sweep.amounts[-1]) == (low, high)
+    assert "camera" in result.variants and "eosin" not in result.sweeps
+
+
+def test_stained_tissue_gets_the_ranges_of_stains():
+    generator = torch.Generator().manual_seed(0)
+    densities = torch.rand(60, 2, 24, 24, generator=generator) * torch.tensor([0.5, 1.0]).repeat(30).view(60, 1, 1, 1)
+    stains = torch.tensor([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]])
+    patches = torch.exp(-torch.einsum("bshw,sc->bchw", densities + 0.15, stains))
+    middle = patches[:, 1].mean()
+
+    def by_density(images):
+        green = images[:, 1].mean((1, 2))
+        return torch.stack([green - middle, middle - green], 1)
+
+    result = audit(by_density, (patches, [0, 1] * 30))
+    assert "stain" in result.variants and "low-light" not in result.sweeps
+    assert result.verdict == "harm" and "--against stain" in result.next_steps[0]
+
+
+def test_ranges_are_honoured_or_refused(colour_reader, by_colour):
+    result = audit(colour_reader, by_colour, ranges="hue=-100..100,jpeg=0")
+    assert result.sweeps["hue"].amounts == [-100, -50, 0, 50, 100] and "jpeg" not in result.sweeps
+    assert result.worst_case.probe == "hue" and "--against hue" in result.next_steps[0]
+    named = audit(colour_reader, by_colour, probes="exposure", ranges="exposure=-1..1", steps=3)
+    assert named.sweeps["exposure"].amounts == [-1, 0, 1]
+    with pytest.raises(InputError, match="none of the probes"):
+        audit(colour_reader, by_colour, probes="hue", ranges="exposure=-1..1")
+
+
+def test_the_model_and_the_random_generator_are_left_alone(shape_reader, by_shape):
+    state = torch.get_rng_state()
+    assert audit(shape_reader.train(), by_shape, limit=20).pictures == 20
+    assert shape_reader.training and torch.equal(torch.get_rng_state(), state)
+
+
+def test_each_group_has_its_own_scores(red_shape_reader, tmp_path, by_shape):
+    rows = [f"{path},{path.parent.name},{path.name.split('-')[0]}" for path in sorted(by_shape.glob("*/*.png"))]
+    (tmp_path / "labels.csv").write_text("\n".join(["path,label,ink", *rows]))
+    result = audit(red_shape_reader, tmp_path / "labels.csv", by="ink", probes="channel-swaps")
+    for group in result.groups:
+        own = [row for row in rows if row.endswith(group.name)]
+        (tmp_path / "own.csv").write_text("\n".join(["path,label,ink", *own]))
+        alone = audit(red_shape_reader, tmp_path / "own.csv", probes="channel-swaps")
+        assert (group.pictures, group.score) == (16, alone.score)
+        assert group.worst.score == alone.variants[result.worst_case.key].score
+    assert len(result.groups) == 3 and result.groups[-1].score == 1
+    with pytest.raises(InputError, match="ink"):
+        audit(red_shape_reader, tmp_path / "labels.csv", by="inks")
