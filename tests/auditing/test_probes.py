@@ -206,13 +206,14 @@ def test_the_default_audit_judges_cameras_and_only_shows_hue_turns(by_colour):
     def most_colourful(images):
         return 20 * (images - images.mean(1, keepdim=True)).amax((2, 3)).flip(1)
 
-    result = audit(most_colourful, by_colour, ranges={"low-light": -2, "jpeg": 0})
+    ranges = "low-light=-2,white-balance=4000..7500K"
+    result = audit(most_colourful, by_colour, ranges=ranges)
     assert result.sweeps["hue"].worst == 0 and {"hue", "grey"} <= set(result.stress_tests)
     assert (result.verdict, result.worst, result.next_steps) == ("no harm", 1, [])
     assert "Nothing needs to be done" in result.findings[0] and "stress test" in " ".join(result.findings)
-    for name, (low, high) in CAMERA.with_ranges("low-light=-2,jpeg=0").ranges.items():
+    for name, (low, high) in CAMERA.with_ranges(ranges).ranges.items():
         sweep = result.sweeps[name]
-        assert sweep.range == (sweep.amounts[0], sweep.amounts[-1]) == (low, high)
+        assert sweep.range == (low, high) == pytest.approx((sweep.amounts[0], sweep.amounts[-1]))
     assert "camera" in result.variants and "eosin" not in result.sweeps
 
 

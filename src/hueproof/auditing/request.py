@@ -34,7 +34,7 @@ class Request:
             target=None if to is None else _as_typed(to, "TARGET"),
             opening={
                 **model.load_options,
-                **getattr(data, "read_options", {}),
+                **(data.read_options if isinstance(data, Data) else {}),
                 "class_map": options.class_map,
                 "device": None if options.device is None else str(options.device),
             },

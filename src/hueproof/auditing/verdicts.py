@@ -14,11 +14,22 @@ def is_harm(drop: float, drop_interval: Interval, metric: str) -> bool:
     return drop >= _MATTERS and drop_interval[0] > (_TOLERATED if metric == AGREEMENT else 0)
 
 
-def _judge(worst: Worst) -> Verdict:
-    if is_harm(worst.drop, worst.drop_interval, worst.metric):
+def judge(drop: float, drop_interval: Interval, unshifted: float, metric: str) -> Verdict:
+    """The verdict on a loss from the `unshifted` score.
+
+    >>> judge(0.01, (-0.02, 0.04), unshifted=0.8, metric="accuracy")
+    'no harm'
+    >>> judge(0.03, (-0.02, 0.08), unshifted=0.8, metric="accuracy")
+    'cannot tell'
+    """
+    if is_harm(drop, drop_interval, metric):
         return "harm"
-    tolerated = max(_MATTERS, min(_TOLERATED, _TOLERATED_SHARE * worst.unshifted))
-    return "no harm" if worst.drop_interval[1] < tolerated else "cannot tell"
+    tolerated = max(_MATTERS, min(_TOLERATED, _TOLERATED_SHARE * unshifted))
+    return "no harm" if drop_interval[1] < tolerated else "cannot tell"
+
+
+def _judge(worst: Worst) -> Verdict:
+    return judge(worst.drop, worst.drop_interval, worst.unshifted, worst.metric)
 
 
 def deciding_case(result: AuditResult) -> Worst | None:
