@@ -99,7 +99,7 @@ def search(options):
     exam.unshifted = table.pop("unshifted")
     exam.task = exam.setup
     probes = Probes.of(None, options.ranges)
-    effort = choose_effort(probes, [call_cost(exam)], len(exam), limit=None, share=1.0)
+    effort = choose_effort(probes, [call_cost(exam)], len(exam), limit=None)
     grid = {key: table[key].score for key in Probes.of("camera", options.ranges).plan().conditions}
     print(f"unshifted: {exam.unshifted.score:.1%}")
     for key in sorted(grid, key=grid.get)[:5]:
@@ -140,7 +140,7 @@ def simulated_verdict(random, *, pictures, redrawn, loss, searched):
 
     exam.unshifted = marked(usual)
     probes = Probes.of(None)
-    effort = choose_effort(probes, [2e9 if searched else 1e7], pictures, limit=None, share=1.0)
+    effort = choose_effort(probes, [2e9 if searched else 1e7], pictures, limit=None)
     plan = probes.plan(effort.detail)
     harmful = random.choice(list(plan.judged))
     table = {}

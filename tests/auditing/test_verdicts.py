@@ -84,12 +84,13 @@ def test_a_loss_of_15_points_is_found_with_300_pictures(simulate):
 
 def test_a_search_is_honest_and_cheap(simulate, searching):
     harmless = [simulate(seed, pictures=650, redrawn=0.2) for seed in range(20)]
-    assert all(result.searched for result in harmless)
+    assert not any(result.searched for result in harmless if result.verdict != "harm")  # those checked every shift
     assert sum(result.verdict == "harm" for result in harmless) <= 1
     harmed = [simulate(seed, pictures=650, redrawn=0.05, loss=(0.2, 0.2)) for seed in range(20)]
     assert sum(result.verdict == "harm" and result.worst_case.probe == "exposure" for result in harmed) >= 18
     assert sum(low <= 0.2 <= high for low, high in (result.worst_case.drop_interval for result in harmed)) >= 17
     assert all(result.worst_case.pictures >= 300 for result in harmed)
+    assert sum(result.searched for result in harmed) >= 18
 
 
 def test_a_harm_to_a_rare_class_is_a_harm(simulate):

@@ -52,7 +52,7 @@ def measure(subject: Subject, sitting: Sitting, finalists: list[str], target: Da
         worst=min([score, *(outcomes[key].score for key in finalists)]),
         worst_case=worst,
         worst_balanced=worst_balanced,
-        searched=any(len(each) < len(exam) for each in subject.marks.values()),
+        searched=any(len(subject.marks[key]) < len(exam) for key in plan.judged),
         unshifted=outcomes[UNSHIFTED],
         sweeps={name: scoring.sweep(name, plan, outcomes) for name in plan.sweeps},
         variants={key: outcomes[key] for key in plan.variants},

@@ -13,6 +13,7 @@ _DEFAULT_AUDIT = 3e13  # the most that it spends: three to four minutes of two c
 _NAMED_PROBES = 1.2e13
 _NEGLIGIBLE = 2e12  # so little that a search would save no time worth having
 _ACCELERATOR_SPEED = 30
+_SHARE_BESIDE_A_TARGET = 0.4  # the forecast needs the rest
 
 _OPAQUE_PIXEL = 36_000  # a model whose work cannot be counted is taken for a ResNet-18
 _HANDLING_PIXEL = 1000
@@ -25,16 +26,24 @@ _UNSHIFTED_SHARE = 0.6  # of the calls, when they are scarce
 _SEARCH_SHARE = 0.65  # of the calls that are left
 _SEARCH_CALLS = 1400
 _FEWEST_SPARE_CALLS = 100
+_FEWEST_THOROUGH_PICTURES = 200
 _MOST_EXAMPLES = 12
 _CALLS_FOR_AN_EXAMPLE = 80
 
 
 @dataclass(frozen=True)
 class Search:
-    """The calls for picking the worst condition, and the most fresh pictures for measuring it."""
+    """What a search may spend.
+
+    Attributes:
+        calls: For picking the worst condition.
+        fresh_pictures: For measuring it.
+        thorough_pictures: For every condition, if no clear harm was found. It is 0 if too few are affordable.
+    """
 
     calls: int
     fresh_pictures: int
+    thorough_pictures: int
 
 
 @dataclass(frozen=True)
@@ -64,8 +73,11 @@ def call_cost(exam: Exam) -> float:
     return (inside + _HANDLING_PIXEL * height * width) / speed + _HANDLING_PICTURE
 
 
-def choose_effort(probes: Probes, costs: Sequence[float], available: int, limit: int | None, share: float) -> Effort:
-    """The effort for models of these costs. The audit may spend `share` of the usual budget."""
+def choose_effort(
+    probes: Probes, costs: Sequence[float], available: int, limit: int | None, *, has_target: bool = False
+) -> Effort:
+    """The effort for models of these costs, with `available` pictures to draw from."""
+    share = _SHARE_BESIDE_A_TARGET if has_target else 1
     price = sum(costs)
     if not probes.by_default:
         affordable = int(share * _NAMED_PROBES / price / (1 + len(probes.plan().conditions))) // 10 * 10
@@ -82,8 +94,12 @@ def choose_effort(probes: Probes, costs: Sequence[float], available: int, limit:
     if pictures * len(probes.plan(FINE).conditions) <= negligible:
         return Effort(pictures, FINE)
     detail = COARSE if search_calls >= _SEARCH_CALLS // 2 else SPARSE
-    complete_calls = pictures * len(probes.plan(detail).conditions)
+    plan = probes.plan(detail)
+    complete_calls = pictures * len(plan.conditions)
     if pictures < _FEWEST_SEARCHED or complete_calls <= min(spare, search_calls + pictures):
         return Effort(pictures, detail, examples=examples)
     fresh_pictures = pictures if limit else spare - search_calls
-    return Effort(pictures, detail, Search(search_calls, fresh_pictures), examples)
+    thorough_pictures = min(pictures, max(0, spare - search_calls - pictures) // max(1, len(plan.judged)))
+    if has_target or thorough_pictures < min(pictures, _FEWEST_THOROUGH_PICTURES):
+        thorough_pictures = 0
+    return Effort(pictures, detail, Search(search_calls, fresh_pictures, thorough_pictures), examples)

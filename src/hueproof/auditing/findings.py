@@ -99,8 +99,9 @@ def _shifts(result: AuditResult) -> list[str]:
             f"In a stress test, which does not count for the verdict, {stressed[0].title} takes {result.metric} "
             f"to {stressed[0].score:.0%}."
         )
-    if result.searched and worst is not None:
-        mildest = min(outcomes.values(), key=lambda each: each.pictures)
+    judged = [each for name, each in outcomes.items() if name not in result.stress_tests]
+    mildest = min(judged, key=lambda each: each.pictures, default=None)
+    if worst is not None and mildest is not None and mildest.pictures < worst.pictures:
         unseen = max(0.0, mildest.drop_interval[1] - mildest.drop)
         sentences.append(
             f"The worst shift was measured on {worst.pictures:,} pictures that took no part in finding it. Milder ones "

@@ -186,7 +186,7 @@ class AuditResult:
         worst: The lowest score that was seen under any condition that counts for the verdict.
         worst_case: That condition, measured on other pictures than those that picked it. The verdict rests on it.
         worst_balanced: The same for balanced accuracy, on imbalanced data.
-        searched: Whether mild conditions were dropped after a few pictures.
+        searched: Whether some conditions that count for the verdict met only a part of the pictures.
         stress_tests: The sweeps and variants that count for neither the verdict nor the gate.
         inputs: The paths that were read, over which the report may not be written.
         answers: The unshifted answers, where each is one class or picture.

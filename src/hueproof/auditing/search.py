@@ -2,6 +2,9 @@
 
 Each round runs the remaining conditions on a few more pictures, and drops those that do least harm. The pictures that
 the search never saw then measure the winner, so its luck in the search does not count.
+
+A search can show harm, but not that there is none: it may have dropped the wrong condition. So if it finds no clear
+harm, every condition is run after all, as far as the budget allows.
 """
 
 import math
@@ -11,10 +14,12 @@ import numpy as np
 
 from hueproof.auditing.budget import Search
 from hueproof.auditing.subject import Subject
+from hueproof.auditing.verdicts import is_harm
 
 _THINNING = 3  # one in so many conditions survives a round
 _FIRST_ROUND_WEIGHT = 2  # it gets more calls, since most conditions are reported from it alone
 _MOST_SEARCHED = 0.45  # of the pictures
+_CLEAR_LEVEL = 0.995  # high, because a search that falls short of it gets a second chance of a false alarm
 
 
 def search(subjects: Sequence[Subject], order: np.ndarray, effort: Search) -> list[str]:
@@ -42,11 +47,27 @@ def search(subjects: Sequence[Subject], order: np.ndarray, effort: Search) -> li
             return []
 
     fresh = order[seen:][: max(1, effort.fresh_pictures // len(running))]
+    _sit_anew(subjects, running, fresh, title="Measuring the worst shift for")
+    if not effort.thorough_pictures or all(_is_clearly_harmed(subject, running) for subject in subjects):
+        return running
+    _sit_anew(subjects, list(plan.judged), order[: effort.thorough_pictures], title="Checking every shift for")
+    return list(plan.judged)
+
+
+def _sit_anew(subjects: Sequence[Subject], keys: list[str], positions: np.ndarray, title: str) -> None:
+    """In the models' own precision, and without the marks of the search."""
     for subject in subjects:
-        for key in running:
+        for key in keys:
             del subject.marks[key]
-        subject.sit(running, fresh, title="Measuring the worst shift for")
-    return running
+        subject.sit(keys, positions, title=title)
+
+
+def _is_clearly_harmed(subject: Subject, keys: Sequence[str]) -> bool:
+    unshifted = subject.exam.unshifted
+    return any(
+        is_harm(marks.drop_from(unshifted), marks.drop_interval(unshifted, _CLEAR_LEVEL), marks.task.metric)
+        for marks in (subject.marks[key] for key in keys)
+    )
 
 
 def _survivor_counts(conditions: int) -> list[int]:

@@ -18,7 +18,6 @@ from hueproof.data import Data, Pictures, to_float
 from hueproof.framing import Framing
 from hueproof.tasks import Exam
 
-_SHARE_BESIDE_A_TARGET = 0.4  # of the budget; the forecast needs the rest
 _LOOKED_AT = 32  # pictures that tell whether the data is stained tissue
 _LOOKED_AT_SIDE = 64
 
@@ -59,8 +58,8 @@ def prepare(exams: Sequence[Exam], dataset: Data, options: Options, *, has_targe
             "For a camera's, use --probes camera."
         )
 
-    share = _SHARE_BESIDE_A_TARGET if has_target else 1.0
-    effort = choose_effort(probes, [call_cost(exam) for exam in exams], len(available), options.limit, share)
+    costs = [call_cost(exam) for exam in exams]
+    effort = choose_effort(probes, costs, len(available), options.limit, has_target=has_target)
     drawn = available.sample(effort.pictures, options.seed, proportional=True)
     if len(drawn) < len(available) and options.limit is None:
         notes.append(f"To finish in minutes, {len(drawn):,} of {len(available):,} pictures were drawn (see --limit).")

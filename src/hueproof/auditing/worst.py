@@ -12,7 +12,7 @@ from hueproof.tasks import Marks
 
 _FOLDS = 3
 # The folds' picks lean on one another, so a 95% interval would be too narrow. In simulations this one is not.
-_CROSS_FITTED_LEVEL = 0.975
+_CROSS_FITTED_LEVEL = 0.98
 # Balanced accuracy is a second chance of a false alarm, and gets a small part of the allowance for one.
 _BALANCED_LEVEL = 0.995
 

@@ -12,6 +12,10 @@ PAGE = "report.html"
 DOCUMENT = "audit.json"
 
 
+def _is_partial(result: AuditResult) -> bool:
+    return any(outcome.pictures < result.pictures for outcome in result.worst_of_each_probe().values())
+
+
 def audit_page(result: AuditResult, title: str | None = None, lead: Sequence[str] | None = None) -> str:
     """One page that needs no other file. `lead` replaces the verdict and the findings."""
     results = [result, *result.beside]
@@ -22,6 +26,7 @@ def audit_page(result: AuditResult, title: str | None = None, lead: Sequence[str
             lead=lead,
             results=results,
             figures=audit_figures,
+            is_partial=_is_partial,
             notes=list(dict.fromkeys(note for each in results for note in each.notes)),
         )
 
