@@ -162,7 +162,7 @@ _add(
 )
 
 _add("white-balance", "white balance", "mireds", bounds=(-240, 240), steps=9)
-_add("tone", "tone curve", "stops", bounds=(-1, 1), steps=9)
+_add("tone", "tone curve", "stops", bounds=(-2, 2), steps=9)
 _add("contrast", "contrast", "stops", bounds=(-1.5, 1.5), steps=7)
 _add("channel-mix", "channel mixing", "", bounds=(-0.6, 0.6), steps=7, reversible=False)
 _add("low-light", "a dark, noisy frame", "stops", bounds=(-8, 0), steps=9, reversible=False)

@@ -8,13 +8,12 @@ import functools
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from hueproof.color.formulas import XYZ_FROM_LINEAR, multiply, with_inverse
-from hueproof.ops.arithmetic import Value, clip, formula, maximum, where
+from hueproof.ops.arithmetic import Value, formula, maximum
 from hueproof.ops.recolor import Noise, PixelProgram, recolor
-from hueproof.ops.whole_pixels import Pixel, each, exp2, log2, may_be_nonzero, mix, sqrt
+from hueproof.ops.whole_pixels import Pixel, each, exp2, may_be_nonzero, mix, sqrt, to_light, to_value
 
 # The columns of a table of amounts. The last six say how much of each other channel leaks into red, green and blue.
 PARTS = ("white-balance", "tint", "exposure", "tone", "contrast", "channel-mix", "low-light", "noise")
@@ -39,7 +38,7 @@ SHOT_VARIANCE = 0.1 / 3294
 # Between red, green and blue, as multiples of that variance.
 NOISE_COVARIANCE = np.array([[3.6, 0.55, 0.6], [0.55, 1.0, 0.25], [0.6, 0.25, 1.7]])
 _NOISE_LENGTH = 16 * 8191  # 8191 is a prime, so the pattern does not line up with the rows of a picture
-_DARKEST = 1e-12
+_LEAST_VARIANCE = 1e-24  # a root is infinitely steep at zero
 
 
 @formula
@@ -91,24 +90,18 @@ def _prepare_camera(amounts: Any) -> Any:
 
 @formula
 def _to_light(value: Value, slope: Value, black: Value) -> Value:
-    value = maximum(value * slope + black, 0.0)
-    return where(value > 0.04045, exp2(log2(value * (1 / 1.055) + 0.055 / 1.055) * 2.4), value * (1 / 12.92))
+    return to_light(value * slope + black)
 
 
 @formula
 def _add_noise(light: Value, noise: Value, read: Value, shot: Value) -> Value:
-    return light + noise * sqrt(maximum(read + shot * light, _DARKEST**2))
-
-
-@formula
-def _to_value(light: Value) -> Value:
-    light = clip(light, _DARKEST, 1.0)
-    return where(light > 0.0031308, exp2(log2(light) * (1 / 2.4)) * 1.055 - 0.055, light * 12.92)
+    return light + noise * sqrt(maximum(read + shot * light, _LEAST_VARIANCE))
 
 
 @formula
 def _bend(value: Value, bend: Value) -> Value:
-    return value * exp2(log2(value) * bend)
+    """A curve that keeps black and white, and divides the odds `value / (1 - value)` by `1 + bend`."""
+    return value / (1.0 + bend * (1.0 - value))
 
 
 @formula
@@ -117,7 +110,7 @@ def _photograph(pixel: Pixel, noise: Pixel, settings: Any) -> Pixel:
     light = mix(matrix, each(_to_light, (pixel, slope, black)))
     if may_be_nonzero(read):
         light = each(_add_noise, (light, noise, read, shot))
-    pixel = each(_to_value, (light,))
+    pixel = each(to_value, (light,))
     if may_be_nonzero(bend):
         pixel = each(_bend, (pixel, bend))
     return pixel
@@ -138,5 +131,5 @@ def photograph(images: Tensor, amounts: Tensor, seeds: Tensor | None = None) -> 
 
     `seeds` (B,) are whole numbers that fix each picture's noise. Without them there is none.
     """
-    noise = None if seeds is None else Noise(torch.from_numpy(_white_noise()), seeds)
+    noise = None if seeds is None else Noise(_white_noise(), seeds)
     return recolor(_CAMERA, images, amounts, noise)

@@ -16,21 +16,32 @@ from hueproof.color.checks import check_images
 from hueproof.color.imaging import LEAKS, NOISE_SEED, PARTS, Stages, take_picture
 from hueproof.color.ranges import Ranges, parse_ranges
 from hueproof.errors import unknown
+from hueproof.ops.recolor import choose_parts
 
 _USUAL_CHANCE = 0.5
 _LEAK_RANGE = (-0.25, 1.25)
-_SEEDS = 1 << 24  # float32 tells this many apart
+_SEED_COUNT = 1 << 24  # float32 tells this many apart
+# A dark frame has its own exposure, tone and noise. More of these on top would give pictures that no camera gives.
+_NOT_IN_THE_DARK = ("exposure", "tone", "noise")
 
-# Columns of a drawn table.
+
+def _bits(*names: str) -> int:
+    return sum(1 << PARTS.index(name) for name in names)
+
+
+# The columns of a drawn table.
 _JPEG = PARTS.index("jpeg")
-_CHANNEL_MIX = PARTS.index("channel-mix")
-_LOW_LIGHT = PARTS.index("low-light")
-_NOISE = PARTS.index("noise")
 _STAINS = slice(PARTS.index(staining.PARTS[0]), PARTS.index(staining.PARTS[-1]) + 1)
 _LEAKS = slice(len(PARTS), len(PARTS) + camera.LEAKS)
 _CAMERA = slice(PARTS.index(camera.PARTS[0]), _LEAKS.stop)
-# A dark frame has its own exposure, tone and noise. More of these on top would give pictures that no camera gives.
-_NOT_IN_THE_DARK = np.array([PARTS.index(name) for name in ("exposure", "tone", "noise")])
+_SEED = _LEAKS.stop
+_OWNERS = np.array([*range(len(PARTS)), *[PARTS.index("channel-mix")] * camera.LEAKS, -1])
+_OVERRULED_BY = np.full(len(_OWNERS), -1)
+_OVERRULED_BY[[PARTS.index(name) for name in _NOT_IN_THE_DARK]] = PARTS.index("low-light")
+_JPEG_BIT = _bits("jpeg")
+_STAIN_BITS = _bits(*staining.PARTS)
+_CAMERA_BITS = _bits(*camera.PARTS)
+_NOISE_BITS = _bits("low-light", "noise")
 
 
 def _check_floats_or_bytes(images: Tensor) -> None:
@@ -66,29 +77,20 @@ class ShiftFamily:
         return dataclasses.replace(self, ranges=ranges)
 
     @functools.cached_property
-    def _limits(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The lowest amount, the span and the rarity of each column of a drawn table."""
-        ranges = [self.ranges.get(name, (0.0, 0.0)) for name in PARTS] + [_LEAK_RANGE] * camera.LEAKS + [(0, _SEEDS)]
-        low, high = np.array(ranges, np.float32).T
-        chances = [self.chances.get(name, _USUAL_CHANCE) if name in self.ranges else 1e-30 for name in PARTS]
-        return low, high - low, 1 / np.array(chances, np.float32)
+    def _limits(self) -> np.ndarray:
+        """The lowest amount, the highest and the chance of each column of a drawn table."""
+        limits = np.zeros((len(_OWNERS), 3), np.float32)
+        for name, ends in self.ranges.items():
+            limits[PARTS.index(name)] = (*ends, self.chances.get(name, _USUAL_CHANCE))
+        limits[_LEAKS, :2] = _LEAK_RANGE
+        limits[_SEED, 1] = _SEED_COUNT
+        return limits
 
-    def _draw_table(self, count: int, generator: torch.Generator | None) -> np.ndarray:
-        """A row for each picture, with the columns `PARTS`, the leaks and the seed. It is in NumPy for its speed."""
-        low, span, rarity = self._limits
+    def _draw_table(self, count: int, generator: torch.Generator | None) -> tuple[np.ndarray, int]:
+        """A row for each picture, with the columns `PARTS`, the leaks and the seed; and a bit for each used column."""
         device = "cpu" if generator is None else generator.device
-        size = (count, len(low) + len(PARTS) + 1)
-        uniform = torch.rand(size, generator=generator, dtype=torch.float32, device=device).numpy(force=True)
-        table = low + span * uniform[:, : len(low)]
-        luck = (1 - uniform[:, len(low) : -1]) * rarity
-        # The luckiest part is always drawn, so a picture that is to be changed is changed.
-        is_drawn = luck <= luck.min(1, keepdims=True)
-        is_drawn |= luck <= 1
-        is_drawn &= uniform[:, -1:] < self.p
-        is_drawn[:, _NOT_IN_THE_DARK] &= ~is_drawn[:, _LOW_LIGHT, None]
-        table[:, : len(PARTS)] *= is_drawn
-        table[:, _LEAKS] *= is_drawn[:, _CHANNEL_MIX, None]
-        return table
+        uniform = torch.rand(count, 2 * len(_OWNERS) + 1, generator=generator, dtype=torch.float32, device=device)
+        return choose_parts(uniform.numpy(force=True), self._limits, _OWNERS, _OVERRULED_BY, float(self.p))
 
     def draw(self, count: int | tuple[int, ...], generator: torch.Generator | None = None) -> dict[str, Tensor]:
         """Amounts for `count` pictures, on the CPU. A part that a picture does not get has the amount 0.
@@ -97,10 +99,10 @@ class ShiftFamily:
         the noise and of the channel mixing.
         """
         shape = (count,) if isinstance(count, int) else tuple(count)
-        table = torch.from_numpy(self._draw_table(math.prod(shape), generator))
+        table = torch.from_numpy(self._draw_table(math.prod(shape), generator)[0])
         table = table.view(*shape, table.shape[1])
         amounts = {name: table[..., PARTS.index(name)] for name in self.ranges}
-        return amounts | {NOISE_SEED: table[..., -1].floor(), LEAKS: table[..., _LEAKS]}
+        return amounts | {NOISE_SEED: table[..., _SEED].floor(), LEAKS: table[..., _LEAKS]}
 
     @staticmethod
     def apply(images: Tensor, amounts: Mapping[str, float | Tensor]) -> Tensor:
@@ -116,13 +118,12 @@ class ShiftFamily:
         """Each picture under a draw of its own. It equals `apply` after `draw`, and skips what no picture drew."""
         _check_floats_or_bytes(images)
         pictures = images if images.ndim == 4 else images.reshape(images.shape[:-3].numel(), *images.shape[-3:])
-        table = self._draw_table(pictures.shape[0], generator)
-        is_used = table.any(0).tolist()
+        table, used = self._draw_table(pictures.shape[0], generator)
         stages = Stages(
-            stains=torch.from_numpy(table[:, _STAINS]) if any(is_used[_STAINS]) else None,
-            camera=torch.from_numpy(table[:, _CAMERA]) if any(is_used[_CAMERA]) else None,
-            noise_seeds=torch.from_numpy(table[:, -1]) if is_used[_LOW_LIGHT] or is_used[_NOISE] else None,
-            jpeg_quality=torch.from_numpy(100 - table[:, _JPEG]) if is_used[_JPEG] else None,
+            stains=torch.from_numpy(table[:, _STAINS]) if used & _STAIN_BITS else None,
+            camera=torch.from_numpy(table[:, _CAMERA]) if used & _CAMERA_BITS else None,
+            noise_seeds=torch.from_numpy(table[:, _SEED]) if used & _NOISE_BITS else None,
+            jpeg_quality=torch.from_numpy(100 - table[:, _JPEG]) if used & _JPEG_BIT else None,
         )
         pictures = stages.run(pictures)
         return pictures if images.ndim == 4 else pictures.reshape(images.shape)
@@ -134,7 +135,7 @@ CAMERA = ShiftFamily(
         "white-balance": (-180.0, 180.0),
         "tint": (-0.6, 0.6),
         "exposure": (-3.0, 2.0),
-        "tone": (-0.6, 0.6),
+        "tone": (-1.0, 1.0),
         "contrast": (-1.0, 0.5),
         "channel-mix": (-0.3, 0.4),
         "low-light": (-6.5, 0.0),

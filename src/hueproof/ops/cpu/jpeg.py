@@ -49,7 +49,7 @@ _STEPS = np.ascontiguousarray(np.tile(STEPS_BY_QUALITY.mT.numpy(), WIDTH // 8))
 
 
 def _picker(places: Sequence[int]) -> Any:
-    return _operation(LANES, lambda builder, first, second: pick(builder, [first, second], places))
+    return _operation(LANES, lambda builder, first, second: pick(builder, first, second, places))
 
 
 _evens = _picker(range(0, 2 * WIDTH, 2))
@@ -75,8 +75,8 @@ def _emit_transpose(builder: Any, rows: Sequence[Any]) -> list[Any]:
         for row in range(8):
             if not row & side:
                 pair = rows[row], rows[row + side]
-                rows[row] = pick(builder, pair, upper)
-                rows[row + side] = pick(builder, pair, lower)
+                rows[row] = pick(builder, *pair, upper)
+                rows[row + side] = pick(builder, *pair, lower)
     return rows
 
 

@@ -10,6 +10,7 @@ from numba import types
 from hueproof.ops.arithmetic import Value, floor, formula, maximum
 from hueproof.ops.cpu.lanes import FLOATS, LANES, WIDTH, _operation, binary_exponent, call, constant, power_of_two
 from hueproof.ops.cpu.pictures import INT, INTS
+from hueproof.ops.reference import srgb
 
 _FRACTION_BITS = 0x007FFFFF
 _BITS_OF_ONE = 0x3F800000
@@ -28,28 +29,41 @@ any_lane = _operation(
 )
 
 
-def _interpolating(function: Callable[[Any], Any], degree: int) -> tuple[float, ...]:
-    """The coefficients, lowest first, of a polynomial that is close to `function` from 0 to 1."""
-    series = np.polynomial.Chebyshev.interpolate(function, degree, domain=(0, 1))
-    return tuple(series.convert(kind=np.polynomial.Polynomial).coef.tolist())
+def _polynomial(function: Callable[[Any], Any], low: float, high: float, degree: int) -> Any:
+    """An operation on lanes that is close to `function` between `low` and `high`."""
+    series = np.polynomial.Chebyshev.interpolate(function, degree, domain=(low, high))
+    lowest_first = series.convert(kind=np.polynomial.Polynomial).coef.tolist()
+
+    def emit(builder: Any, x: Any) -> Any:
+        result = constant(FLOATS, lowest_first[-1])
+        for coefficient in reversed(lowest_first[:-1]):
+            result = call(builder, f"llvm.fmuladd.v{WIDTH}f32", FLOATS, result, x, constant(FLOATS, coefficient))
+        return result
+
+    return _operation(LANES, emit)
 
 
-# Both are divided by x, so that the results are exact at whole powers of two.
-_LOG2 = _interpolating(lambda x: np.log2(1 + x) / x, degree=5)
-_EXP2 = _interpolating(lambda x: (2**x - 1) / x, degree=3)
+# These two are divided by x, so that the results are exact at whole powers of two.
+_log2_of_fraction = _polynomial(lambda x: np.log2(1 + x) / x, 0, 1, degree=5)
+_exp2_of_fraction = _polynomial(lambda x: (2**x - 1) / x, 0, 1, degree=3)
+srgb_to_light = _polynomial(srgb.curve_to_light, srgb.VALUE_AT_KNEE, srgb.HIGHEST_VALUE, degree=7)
+_srgb_of_fourth_root = _polynomial(lambda root: srgb.curve_to_value(root**4), srgb.LIGHT_AT_KNEE**0.25, 1, degree=5)
 
 
 @formula
 def log2(value: Value) -> Value:
-    x = _mantissa((value,)) - 1.0
-    c = _LOG2
-    return binary_exponent((value,)) + x * (c[0] + x * (c[1] + x * (c[2] + x * (c[3] + x * (c[4] + x * c[5])))))
+    fraction = _mantissa((value,)) - 1.0
+    return binary_exponent((value,)) + fraction * _log2_of_fraction((fraction,))
 
 
 @formula
 def exp2(value: Value) -> Value:
     value = maximum(value, -126.0)
     octave = floor(value)
-    x = value - octave
-    c = _EXP2
-    return (1.0 + x * (c[0] + x * (c[1] + x * (c[2] + x * c[3])))) * power_of_two((octave,))
+    fraction = value - octave
+    return (1.0 + fraction * _exp2_of_fraction((fraction,))) * power_of_two((octave,))
+
+
+@formula
+def light_to_srgb(light: Value) -> Value:
+    return _srgb_of_fourth_root((square_root((square_root((light,)),)),))

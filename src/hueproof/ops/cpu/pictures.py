@@ -11,22 +11,30 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
-from hueproof.ops.cpu.lanes import FLOATS, LANES, WIDTH, address, call, constant, emit_loads, emit_stores
+from hueproof.ops.cpu.lanes import FLOATS, LANES, WIDTH, address, call, constant
 from hueproof.ops.cpu.launch import subroutine
 from hueproof.ops.cpu.memory import allocate
 
 PIXEL = types.UniTuple(LANES, 3)
 INT = ir.IntType(32)
 INTS = ir.VectorType(INT, WIDTH)
-_BYTES = ir.VectorType(ir.IntType(8), WIDTH)
 
 
-class Pictures(NamedTuple):
-    """The memory of pictures (B, 3, H, W), as a compiled loop takes it."""
+class Planes(NamedTuple):
+    """The memory of pictures (B, 3, H, W) whose channels lie apart."""
 
     values: np.ndarray  # flat, of float32 or uint8
     area: int
-    is_interleaved: bool  # as Pillow, NumPy and PyTorch's channels-last format have it
+
+
+class Interleaved(NamedTuple):
+    """The memory of pictures (B, H, W, 3), as Pillow, NumPy and PyTorch's channels-last format have it."""
+
+    values: np.ndarray
+    area: int
+
+
+Pictures = Planes | Interleaved
 
 
 def are_readable(images: Tensor) -> bool:
@@ -36,60 +44,104 @@ def are_readable(images: Tensor) -> bool:
 def memory_of(images: Tensor) -> Pictures:
     """Pictures in any other layout are copied."""
     planes = images.numpy(force=True)
-    pixels = planes.transpose(0, 2, 3, 1)
-    is_interleaved = pixels.strides[3] == pixels.itemsize and not planes.flags.c_contiguous
-    return Pictures((pixels if is_interleaved else planes).ravel(), planes.shape[2] * planes.shape[3], is_interleaved)
+    area = planes.shape[2] * planes.shape[3]
+    if planes.strides[1] == planes.itemsize and area > 1:
+        return Interleaved(planes.transpose(0, 2, 3, 1).ravel(), area)
+    return Planes(planes.ravel(), area)
 
 
 def new_like(images: Tensor, source: Pictures) -> tuple[Tensor, Pictures]:
     """Uninitialised pictures of the same shape, dtype and layout, and their memory."""
     count, _, height, width = images.shape
     size = len(source.values)
-    values = np.empty(size, np.uint8) if images.dtype == torch.uint8 else allocate(size).numpy()
-    if source.is_interleaved:
-        shaped = values.reshape(count, height, width, 3).transpose(0, 3, 1, 2)
-    else:
-        shaped = values.reshape(count, 3, height, width)
-    return torch.from_numpy(shaped), Pictures(values, source.area, source.is_interleaved)
+    values = np.empty(size, np.uint8) if source.values.itemsize == 1 else allocate(size).numpy()
+    if isinstance(source, Interleaved):
+        pixels = values.reshape(count, height, width, 3)
+        return torch.from_numpy(pixels.transpose(0, 3, 1, 2)), Interleaved(values, source.area)
+    return torch.from_numpy(values.reshape(count, 3, height, width)), Planes(values, source.area)
 
 
-def pick(builder: Any, vectors: Sequence[Any], places: Sequence[int]) -> Any:
-    """The lanes at these places of two or three vectors that are laid end to end."""
-    early = [place if place < 2 * WIDTH else 0 for place in places]
-    picked = builder.shuffle_vector(vectors[0], vectors[1], ir.Constant(INTS, early))
-    if len(vectors) == 2:
-        return picked
-    late = [lane if place < 2 * WIDTH else place - WIDTH for lane, place in enumerate(places)]
-    return builder.shuffle_vector(picked, vectors[2], ir.Constant(INTS, late))
+def pick(builder: Any, first: Any, second: Any, places: Sequence[int]) -> Any:
+    """The lanes at these places of two vectors that are laid end to end."""
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(INT, len(places)), list(places)))
 
 
 class _Access:
-    """Where the three vectors of some pixels lie, and how many lanes of each belong to the picture."""
+    """Where some pixels lie: as three vectors of one channel each, or as one long vector of them all."""
 
     def __init__(self, context: Any, builder: Any, kind: Any, arguments: Sequence[Any]) -> None:
-        values, area, self.is_interleaved = cgutils.unpack_tuple(builder, arguments[0])
+        values, area = cgutils.unpack_tuple(builder, arguments[0])
         image, pixel, count = arguments[1:4]
-        self.holds_bytes = kind[0].dtype == types.uint8
         index = area.type
-        first = builder.mul(builder.mul(image, area), index(3))
-        self.places = []
-        self.counts = []
-        for part in range(3):
-            apart = builder.add(pixel, builder.mul(area, index(part)))
-            together = builder.add(builder.mul(pixel, index(3)), index(part * WIDTH))
-            offset = builder.add(first, builder.select(self.is_interleaved, together, apart))
-            self.places.append(address(context, builder, kind[0], values, offset))
-            count_together = builder.sub(builder.mul(count, index(3)), index(part * WIDTH))
-            self.counts.append(builder.select(self.is_interleaved, count_together, count))
-        self.is_whole = builder.icmp_signed(">=", count, index(WIDTH))
+        self.builder = builder
+        self.holds_bytes = kind[0].dtype == types.uint8
+        self.is_interleaved = kind.instance_class is Interleaved
+        self.channels = 3 if self.is_interleaved else 1
+        self.vector = ir.VectorType(ir.IntType(8) if self.holds_bytes else FLOATS.element, self.channels * WIDTH)
+        self.count = builder.mul(count, index(self.channels))
+        first = builder.add(builder.mul(builder.mul(image, area), index(3)), builder.mul(pixel, index(self.channels)))
+        offsets = [builder.add(first, builder.mul(area, index(plane))) for plane in range(3 // self.channels)]
+        places = [address(context, builder, kind[0], values, offset) for offset in offsets]
+        self.places = [builder.bitcast(place, self.vector.as_pointer()) for place in places]
 
-    def rearrange(self, builder: Any, vectors: Sequence[Any], orders: Sequence[Sequence[int]]) -> list[Any]:
-        """The vectors in these orders if the picture is interleaved, and else as they are."""
-        slots = [cgutils.alloca_once_value(builder, vector) for vector in vectors]
-        with builder.if_then(self.is_interleaved):
-            for slot, order in zip(slots, orders, strict=True):
-                builder.store(pick(builder, vectors, order), slot)
+    def _emit_part(self, verb: str, result: ir.Type, vector: ir.VectorType, before: Any, after: Any) -> Any:
+        """A masked load or store, for the last pixels of a picture."""
+        lanes = ir.VectorType(INT, vector.count)
+        count = self.builder.insert_element(ir.Constant(lanes, None), self.builder.trunc(self.count, INT), INT(0))
+        counts = pick(self.builder, count, count, [0] * vector.count)
+        mask = self.builder.icmp_signed("<", ir.Constant(lanes, list(range(vector.count))), counts)
+        name = f"llvm.masked.{verb}.v{vector.count}{'i8' if self.holds_bytes else 'f32'}.p0"
+        return call(self.builder, name, result, *before, INT(1), mask, *after)
+
+    def load(self) -> list[Any]:
+        builder = self.builder
+        # Interleaved bytes are read with a quarter to spare, since only a whole register is shuffled in one step.
+        spans = 4 if self.is_interleaved and self.holds_bytes else self.channels
+        vector = ir.VectorType(self.vector.element, spans * WIDTH)
+        places = [builder.bitcast(place, vector.as_pointer()) for place in self.places]
+        slots = [cgutils.alloca_once(builder, vector) for _ in places]
+        with builder.if_else(self._fills(vector), likely=True) as (whole, part):
+            with whole:
+                for place, slot in zip(places, slots, strict=True):
+                    builder.store(builder.load(place, align=1), slot)
+            with part:
+                for place, slot in zip(places, slots, strict=True):
+                    builder.store(self._emit_part("load", vector, vector, [place], [ir.Constant(vector, None)]), slot)
         return [builder.load(slot) for slot in slots]
+
+    def store(self, vectors: Sequence[Any]) -> None:
+        with self.builder.if_else(self._fills(self.vector), likely=True) as (whole, part):
+            with whole:
+                for place, vector in zip(self.places, vectors, strict=True):
+                    self.builder.store(vector, place, align=1)
+            with part:
+                for place, vector in zip(self.places, vectors, strict=True):
+                    self._emit_part("store", ir.VoidType(), self.vector, [vector, place], [])
+
+    def _fills(self, vector: ir.VectorType) -> Any:
+        return self.builder.icmp_signed(">=", self.count, self.count.type(vector.count))
+
+
+def _emit_channel(builder: Any, pixels: Any, channel: int) -> Any:
+    """One channel of interleaved pixels. Bytes are widened to 32 bits by the same shuffle."""
+    places = range(channel, 3 * WIDTH, 3)
+    zeros = ir.Constant(pixels.type, None)
+    if pixels.type.element == FLOATS.element:
+        return pick(builder, pixels, zeros, places)
+    widened = [byte for place in places for byte in (place, 4 * WIDTH, 4 * WIDTH, 4 * WIDTH)]
+    return builder.bitcast(pick(builder, pixels, zeros, widened), INTS)
+
+
+def _emit_interleaved(builder: Any, channels: Sequence[Any]) -> Any:
+    """Three channels of floats, or of 32-bit levels that become bytes."""
+    red, green, blue = channels
+    if red.type == FLOATS:
+        red_and_green = pick(builder, red, green, range(2 * WIDTH))
+        blue_twice = pick(builder, blue, blue, range(2 * WIDTH))
+        return pick(builder, red_and_green, blue_twice, [at % 3 * WIDTH + at // 3 for at in range(3 * WIDTH)])
+    packed = builder.or_(red, builder.or_(builder.shl(green, constant(INTS, 8)), builder.shl(blue, constant(INTS, 16))))
+    quads = builder.bitcast(packed, ir.VectorType(ir.IntType(8), 4 * WIDTH))
+    return pick(builder, quads, quads, [at // 3 * 4 + at % 3 for at in range(3 * WIDTH)])
 
 
 @intrinsic
@@ -98,18 +150,12 @@ def load_pixels(_: Any, pictures: Any, image: Any, pixel: Any, count: Any) -> An
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         access = _Access(context, builder, pictures, arguments)
-        kind = _BYTES if access.holds_bytes else FLOATS
-        slots = [cgutils.alloca_once(builder, FLOATS) for _ in range(3)]
-        with builder.if_else(access.is_whole, likely=True) as (whole, part):
-            for branch, counts in ((whole, [None] * 3), (part, access.counts)):
-                with branch:
-                    for place, lanes, slot in zip(access.places, counts, slots, strict=True):
-                        (vector,) = emit_loads(builder, [place], lanes, kind)
-                        if access.holds_bytes:
-                            vector = builder.fmul(builder.uitofp(vector, FLOATS), constant(FLOATS, 1 / 255))
-                        builder.store(vector, slot)
-        orders = [range(channel, 3 * WIDTH, 3) for channel in range(3)]
-        return context.make_tuple(builder, PIXEL, access.rearrange(builder, [builder.load(x) for x in slots], orders))
+        vectors = access.load()
+        if access.is_interleaved:
+            vectors = [_emit_channel(builder, vectors[0], channel) for channel in range(3)]
+        if access.holds_bytes:
+            vectors = [builder.fmul(builder.uitofp(levels, FLOATS), constant(FLOATS, 1 / 255)) for levels in vectors]
+        return context.make_tuple(builder, PIXEL, vectors)
 
     return PIXEL(pictures, types.intp, types.intp, types.intp), generate
 
@@ -120,19 +166,16 @@ def store_pixels(_: Any, pictures: Any, image: Any, pixel: Any, count: Any, chan
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         access = _Access(context, builder, pictures, arguments)
-        order = [place % 3 * WIDTH + place // 3 for place in range(3 * WIDTH)]
-        orders = [order[start : start + WIDTH] for start in range(0, 3 * WIDTH, WIDTH)]
-        vectors = access.rearrange(builder, cgutils.unpack_tuple(builder, arguments[4]), orders)
+        vectors = cgutils.unpack_tuple(builder, arguments[4])
         if access.holds_bytes:
             scale = constant(FLOATS, 255), constant(FLOATS, 0.5)
             levels = [call(builder, f"llvm.fmuladd.v{WIDTH}f32", FLOATS, vector, *scale) for vector in vectors]
-            vectors = [builder.trunc(builder.fptosi(level, INTS), _BYTES) for level in levels]
-        with builder.if_else(access.is_whole, likely=True) as (whole, part):
-            with whole:
-                emit_stores(builder, access.places, vectors)
-            with part:
-                for place, vector, lanes in zip(access.places, vectors, access.counts, strict=True):
-                    emit_stores(builder, [place], [vector], lanes)
+            vectors = [builder.fptosi(level, INTS) for level in levels]
+        if access.is_interleaved:
+            vectors = [_emit_interleaved(builder, vectors)]
+        elif access.holds_bytes:
+            vectors = [builder.trunc(vector, access.vector) for vector in vectors]
+        access.store(vectors)
 
     return types.void(pictures, types.intp, types.intp, types.intp, PIXEL), generate
 

@@ -83,7 +83,7 @@ def _recoloring_kernel(program: PixelProgram) -> Kernel:
                 copy_pixels(source, target, image, first, end)
                 continue
             settings = prepare(read_amounts(amounts, image))
-            place = (starts[image] + first) % length
+            place = (int(starts[image]) * NOISE_STEP + first) % length
             for pixel in range(first, end, WIDTH):
                 colour = load_pixels(source, image, pixel, end - pixel)
                 store_pixels(target, image, pixel, end - pixel, run(colour, _load_noise(noise, place), settings))
@@ -97,14 +97,15 @@ def _recoloring_kernel(program: PixelProgram) -> Kernel:
 def recolor(program: PixelProgram, images: Tensor, amounts: Tensor, noise: Noise | None = None) -> Tensor:
     if not _can_run(program, images, amounts):
         return NotImplemented
-    values = _SILENCE if noise is None else noise.values.numpy()
-    starts = np.zeros(amounts.shape[0], np.int64) if noise is None else noise.starts.numpy().astype(np.int64)
+    rows = _rows(amounts)
+    values = _SILENCE if noise is None else noise.values
+    starts = np.zeros(len(rows)) if noise is None else noise.starts.numpy().astype(np.float64)
     is_noise_readable = values.dtype == np.float32 and values.flags.c_contiguous and values.shape[0] == 3
-    if not is_noise_readable or values.shape[1] % WIDTH or starts.shape != amounts.shape[:1]:
+    if not is_noise_readable or values.shape[1] % WIDTH or starts.shape != (len(rows),):
         return NotImplemented
     source = memory_of(images)
     result, target = new_like(images, source)
-    _recoloring_kernel(program)(len(source.values), source, _rows(amounts), values, starts * NOISE_STEP, target)
+    _recoloring_kernel(program)(len(source.values), source, rows, values, starts, target)
     return result
 
 

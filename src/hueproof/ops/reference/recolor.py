@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +14,7 @@ RANKED_WITHIN = 16.0
 NOISE_STEP = 16
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PixelProgram:
     """Two formulas: `prepare(amounts)` runs once for each picture, and `run(pixel, noise, settings)` for each pixel.
 
@@ -29,7 +30,7 @@ class PixelProgram:
 class Noise(NamedTuple):
     """Each picture reads its pixels' noise from `values` (3, L), going round from `NOISE_STEP` times its start (B,)."""
 
-    values: Tensor
+    values: np.ndarray
     starts: Tensor
 
 
@@ -41,7 +42,7 @@ def _read_noise(noise: Noise, pixels: Tensor) -> Tensor:
     height, width = pixels.shape[-2:]
     places = torch.arange(height * width, device=pixels.device).view(height, width)
     places = (places + noise.starts.to(pixels.device).long().view(-1, 1, 1) * NOISE_STEP) % noise.values.shape[1]
-    return noise.values.to(pixels)[:, places].movedim(0, 1)
+    return torch.from_numpy(noise.values).to(pixels)[:, places].movedim(0, 1)
 
 
 def _run(program: PixelProgram, images: Tensor, amounts: Tensor, noise: Noise | None = None) -> Any:
