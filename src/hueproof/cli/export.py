@@ -5,10 +5,10 @@ from hueproof.cli.output import say, say_json
 
 
 def export(model: Model, /, *, out: Path, json: Json = False, loading: Loading = NO_LOADING) -> None:
-    """Write a model as one ONNX file, preprocessing included.
+    """Write a model as one ONNX file, preprocessing included, or its colour map as a .cube file.
 
     Args:
-        out: The new .onnx file. Its input is sRGB (B, 3, H, W) in [0, 1], of any size.
+        out: The new .onnx or .cube file. An ONNX file's input is sRGB (B, 3, H, W) in [0, 1], of any size.
     """
     import hueproof
 

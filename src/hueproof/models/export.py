@@ -1,75 +1,172 @@
-"""Writing a model as one ONNX file that reads sRGB."""
+"""Writing a model as one ONNX file that reads sRGB, or its colour map as a .cube file."""
 
 import copy
-import dataclasses
-import json
-import logging
-import warnings
 from pathlib import Path
-from typing import Any
 
 import torch
+from torch import Tensor
 
+from hueproof.color.maps import ColorMap
 from hueproof.errors import InputError
-from hueproof.files import PathLike, prepare_folder, replacing
-from hueproof.models.foreign import ONNX_METADATA, Onnx, import_extra
+from hueproof.extras import import_extra
+from hueproof.files import PathLike, write_text
+from hueproof.models import onnx_graphs
+from hueproof.models.adapters import onnx as onnx_adapter
+from hueproof.models.adapters.base import first_line
+from hueproof.models.adapters.onnx_metadata import OUR_KEY, Exported
 from hueproof.models.loading import ModelLike, load
+from hueproof.models.model import DENSE_TASKS, Model
+from hueproof.models.options import Options
+from hueproof.models.outputs import Detections
+from hueproof.models.probing import made_up_pictures
+from hueproof.outputs import output_file
+from hueproof.progress import log
 
 _TOLERANCE = 0.01  # relative; a faithful export is near 1e-5
+_SIZE_WITHOUT_FRAMING = (96, 128)
+_SUREST_BOXES = 20
 
 
 def export(model: ModelLike, out: PathLike) -> Path:
-    """Write a model as ONNX with its hardening, framing, normalisation and class names.
+    """Write a model as ONNX with its hardening, framing, normalisation and class names, or its colour map as a LUT.
 
-    The file's input `images` is float sRGB (B, 3, H, W) in [0, 1], of any batch and size. It is run once and compared
-    with the model before it is kept.
+    An `.onnx` file's input `images` is float sRGB (B, 3, H, W) in [0, 1], of any size. A detector's takes one picture
+    at a time, and gives `boxes`, `labels` and `scores`. The file is compared with the model on pictures of several
+    sizes before it is kept.
+
+    A `.cube` file holds the colour map of a run that was hardened with nothing else, for cameras and video tools.
     """
     path = Path(out).expanduser()
-    if path.suffix.lower() != ".onnx" or path.exists():
-        raise InputError(f"{path} {'exists already' if path.exists() else 'must end in .onnx'}")
-    import_extra("onnxscript", "onnx")
-    classifier = load(model)
-    if classifier.origin["kind"] == "onnx":
-        raise InputError(f"{classifier.name} is built on an ONNX file, which cannot be exported again")
-    if classifier.framing is None:
-        raise InputError(f"{classifier.name} states no input size; give one with --size")
-    prepare_folder(path.parent)
-    framing, classifier = classifier.framing, copy.deepcopy(classifier).cpu().eval()
-    height, width = framing.size
-    example = _test_pictures(2, height + 37, width + 60)
-    free = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
-    names: dict[str, Any] = {
-        "input_names": ["images"],
-        "output_names": ["embeddings" if classifier.embeds_only else "logits"],
-    }
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            program = torch.onnx.export(
-                classifier, (example,), dynamic_shapes=(free,), dynamo=True, verbose=False, **names
-            )
-    except torch.onnx.OnnxExporterError as error:
-        raise InputError(
-            f"{classifier.name} cannot be exported: {str(error.__cause__ or error).splitlines()[0]}"
-        ) from error
-    assert program is not None
-    known = {
-        "framing": dataclasses.asdict(framing),
-        "classes": classifier.classes,
-        "embeds_only": classifier.embeds_only,
-    }
-    program.model.metadata_props[ONNX_METADATA] = json.dumps(known)
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # stack traces, with this machine's paths
-    with replacing(path) as temporary, torch.no_grad():
-        program.save(temporary, external_data=False)
-        example = _test_pictures(3, height, width)
-        expected = classifier(example)
-        if not (miss := (Onnx(temporary)(example) - expected).norm() / expected.norm()) < _TOLERANCE:
-            raise InputError(f"the export of {classifier.name} differs from it by {miss:.1%}, so it was not kept")
+    writers = {".onnx": _write_onnx, ".cube": _write_cube}
+    if path.suffix.lower() not in writers:
+        raise InputError(f"{path} must end in .onnx or .cube")
+    with output_file(path) as temporary, torch.random.fork_rng([]):
+        writers[path.suffix.lower()](load(model), temporary)
     return path
 
 
-def _test_pictures(count: int, height: int, width: int) -> torch.Tensor:
-    patches = torch.rand(count, 3, 4, 4, generator=torch.Generator().manual_seed(0))
-    return torch.nn.functional.interpolate(patches, (height, width), mode="bilinear")
+def _write_cube(model: Model, path: Path) -> None:
+    reason = None
+    if not model.is_hardened:
+        reason = "it is not hardened"
+    elif model.tuned:
+        reason = "hardening also tuned its weights"
+    elif len(model.front) or len(model.corrections) > 1 or not isinstance(model.corrections[0], ColorMap):
+        reason = "its hardening is not one colour map for all pictures"
+    if reason is not None:
+        raise InputError(
+            f"{model.name} cannot be written as a .cube file: {reason}. "
+            "Harden with --to TARGET and --method color-map, or export it as .onnx"
+        )
+    color_map = model.corrections[0]
+    assert isinstance(color_map, ColorMap)
+    write_text(path, color_map.cube_text(model.name))
+
+
+def _write_onnx(model: Model, path: Path) -> None:
+    import_extra("onnxscript", "onnx")
+    if getattr(model.network, "runs_processor", False):
+        raise InputError(f"{model.name} cannot be exported: its image processor does work that ONNX cannot hold")
+    model = copy.deepcopy(model).cpu().eval()
+    example, *trials = _trial_batches(model)
+    with torch.no_grad():
+        wanted = [_outputs_for_any_size(model, images) for images in trials]
+
+    log.info(f"Exporting {model.name}")
+    failures = []
+    for exporter in onnx_graphs.exporters(model):
+        try:
+            graph = exporter(model, example)
+        except Exception as error:  # the exporters run the user's code, and raise many kinds of their own
+            failures.append(first_line(error.__cause__ or error))
+            continue
+        graph.metadata_props.add(key=OUR_KEY, value=_metadata(model).model_dump_json(exclude={"embeds_only"}))
+        _save(graph, path)
+        if (failure := _compare(path, trials, wanted)) is None:
+            return
+        failures.append(failure)
+    raise InputError(f"{model.name} cannot be exported: {failures[0]}{_advice(model)}")
+
+
+def _trial_batches(model: Model) -> list[Tensor]:
+    """An example to export with, and then pictures to check with: of the model's own size, larger and smaller."""
+    height, width = _SIZE_WITHOUT_FRAMING if model.framing is None else model.framing.size
+    if model.framing is None:  # in steps that networks with skip connections take
+        sizes = [(height, width), (height + 64, width - 32), (height - 32, width + 64)]
+    else:
+        sizes = [
+            (height + 37, width + 60),
+            (height, width),
+            (2 * height + 9, width + 21),
+            (height - height // 3, width),
+        ]
+    batch = onnx_graphs.fixed_batch(model)
+    counts = [2, 3, 1, 1]
+    return [_detailed(made_up_pictures(batch or count, *size)) for count, size in zip(counts, sizes, strict=False)]
+
+
+def _detailed(images: Tensor) -> Tensor:
+    """Smooth pictures would hide a wrong resize."""
+    grain = torch.rand(images.shape, generator=torch.Generator().manual_seed(0))
+    return torch.lerp(images, grain, 0.3)
+
+
+def _outputs_for_any_size(model: Model, images: Tensor) -> Tensor | list[Detections]:
+    try:
+        return model.checked(images)
+    except InputError as error:
+        raise InputError(f"{error}{_advice(model)}") from None
+
+
+def _advice(model: Model) -> str:
+    return "" if model.framing else ". If it takes only one size, give that with --size"
+
+
+def _metadata(model: Model) -> Exported:
+    """The graph frames pictures itself. Framing them as they are read is only faster, and only without a front."""
+    is_fed_whole = len(model.front) > 0 or model.task in DENSE_TASKS
+    framing = None if is_fed_whole else model.framing
+    return Exported(framing=framing, classes=model.classes, task=model.task, activation=model.activation)
+
+
+def _save(graph: object, path: Path) -> None:
+    try:
+        import_extra("onnx", "onnx").save(graph, path)
+    except OSError as error:
+        raise InputError(f"cannot write {path.name}: {error.strerror}") from None
+    except ValueError as error:  # one file holds at most 2 GB
+        raise InputError(f"cannot write {path.name}: {first_line(error)}") from None
+
+
+def _compare(path: Path, trials: list[Tensor], wanted: list[Tensor | list[Detections]]) -> str | None:
+    """How the file differs from the model, or None if it does not."""
+    try:
+        exported = onnx_adapter.open_file(path, Options()).replace(framing=None)
+        found = [exported.checked(images) for images in trials]
+    except InputError as error:
+        return " ".join(str(error).split())[:300]
+    for images, ours, theirs in zip(trials, wanted, found, strict=True):
+        miss = _scores_miss(ours, theirs) if isinstance(ours, Tensor) else _boxes_miss(ours[0], theirs[0], images)
+        if not miss < _TOLERANCE:
+            return f"the ONNX file differs from it by {miss:.1%} on pictures shaped {tuple(images.shape)}"
+    return None
+
+
+def _scores_miss(wanted: Tensor, found: Tensor) -> float:
+    if found.shape != wanted.shape:
+        return 1.0
+    wanted, found = (scores.nan_to_num(neginf=0) for scores in (wanted, found))
+    return float((found - wanted).norm() / wanted.norm().clamp_min(1e-6))
+
+
+def _boxes_miss(wanted: Detections, found: Detections, images: Tensor) -> float:
+    """How far the surest boxes are from their twins. Ties make a few boxes differ, so the median counts."""
+    if not len(wanted["scores"]) or not len(found["scores"]):
+        return float(len(wanted["scores"]) != len(found["scores"]))
+    side = max(images.shape[2:])
+    ours, theirs = (
+        torch.cat([each["boxes"] / side, each["labels"][:, None], each["scores"][:, None]], 1)
+        for each in (wanted, found)
+    )
+    surest = ours[wanted["scores"].argsort(descending=True)[:_SUREST_BOXES]]
+    return float(torch.cdist(surest, theirs, p=torch.inf).amin(1).median())

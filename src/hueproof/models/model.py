@@ -1,5 +1,6 @@
 """A model together with what it takes to use it: its task, its framing and its class names."""
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, get_args
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from hueproof.color import check_images
 from hueproof.errors import InputError, unknown
 from hueproof.framing import Framing
+from hueproof.models.origins import Origin, as_origin
 from hueproof.models.outputs import (
     Activation,
     Detections,
@@ -81,7 +83,7 @@ class Model(nn.Module):
         task: TaskName = "classification",
         activation: Activation | None = None,
         name: str = "model",
-        origin: dict[str, Any] | None = None,
+        origin: Origin | Mapping[str, Any] | None = None,
         front: Sequence[nn.Module] = (),
         corrections: Sequence[nn.Module] = (),
         tuned: Sequence[str] = (),
@@ -101,11 +103,11 @@ class Model(nn.Module):
         self.task = task
         self.activation = activation
         self.name = name
-        self.origin = origin or {"kind": "callable"}
+        self.origin = as_origin(origin)
         self.tuned = tuple(tuned)
         self.assumptions = tuple(assumptions)
         self.takes_any_size = takes_any_size
-        self.training = network.training
+        self.training = self.front.training = self.corrections.training = network.training
         self.spec: str | None = None
         self.load_options: Mapping[str, Any] = {}
         self.report: Any = None
@@ -121,7 +123,7 @@ class Model(nn.Module):
     @property
     def device(self) -> torch.device | None:
         """Where the network's weights are. An ONNX file and a plain function have none."""
-        return next((tensor.device for tensor in (*self.network.parameters(), *self.network.buffers())), None)
+        return device_of(self.network)
 
     @property
     def is_hardened(self) -> bool:
@@ -135,6 +137,11 @@ class Model(nn.Module):
     @property
     def can_embed(self) -> bool:
         return self.task == "embedding" or hasattr(self.network, "embed")
+
+    @property
+    def reads_text(self) -> bool:
+        """Whether `named_after` can make a classifier of it."""
+        return getattr(self.network, "zero_shot", None) is not None and not self.is_hardened
 
     def framing_for(self, pictures: "Pictures") -> Framing | None:
         """How to frame pictures as they are read, so that the outputs are those of calling the model on them.
@@ -156,6 +163,19 @@ class Model(nn.Module):
         if all(size == default.size for size in few.map(lambda _, image: (image.height, image.width))):
             return self  # they are fed whole as it is, and the model should go on taking other sizes
         return self.replace(framing=default)
+
+    def named_after(self, pictures: "Pictures") -> "Model":
+        """A model that reads text and was given no classes, such as CLIP, as a classifier of these pictures' classes.
+
+        Any other model, and any model with unlabelled pictures, stays as it is.
+        """
+        if not self.reads_text or pictures.labels is None:
+            return self
+        network: Any = self.network
+        classifier = network.zero_shot(pictures.classes)
+        classifier.spec = self.spec
+        classifier.load_options = self.load_options
+        return classifier
 
     def prepare(self, images: Tensor) -> Tensor:
         """The pictures as the network gets them."""
@@ -189,7 +209,7 @@ class Model(nn.Module):
             return detections
         height, width = self.framing.size
         stretch = corner_scale(images) / images.new_tensor([width, height, width, height])
-        return [{**found, "boxes": found["boxes"].reshape(-1, 4) * stretch} for found in detections]
+        return [{**found, "boxes": found["boxes"] * stretch} for found in detections]
 
     def embed(self, images: Tensor) -> Tensor:
         """The features that the head reads, shaped (B, D). For a network that hides them, its outputs."""
@@ -250,6 +270,15 @@ def make_model(
 ) -> Model:
     """A `Classifier` if the task gives one row for each picture, and otherwise a plain `Model`."""
     return (Model if task in DENSE_TASKS else Classifier)(network, framing, classes, task=task, **options)
+
+
+def device_of(module: nn.Module) -> torch.device | None:
+    return next((tensor.device for tensor in itertools.chain(module.parameters(), module.buffers())), None)
+
+
+def default_framing(side: int, task: TaskName) -> Framing:
+    """What a size means for a model that states nothing more: the central square, unless it must see everything."""
+    return Framing.squash(side, side) if task in DENSE_TASKS else Framing.square(side)
 
 
 def corner_scale(images: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """Finding out what a network that does not describe itself gives, by showing it a few made-up pictures."""
 
 import contextlib
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from hueproof.models.model import device_of
 from hueproof.models.outputs import Activation, TaskName, is_bounded, sums_to_one
 from hueproof.nn.check import evaluating
 
@@ -22,7 +22,6 @@ _OVERDRIVE = 1000
 class Findings:
     task: TaskName
     activation: Activation | None = None
-    outputs: int | None = None  # how many scores it gives for a picture or a pixel
 
 
 def made_up_pictures(count: int, height: int, width: int) -> Tensor:
@@ -34,9 +33,8 @@ def made_up_pictures(count: int, height: int, width: int) -> Tensor:
 @contextlib.contextmanager
 def unobserved(network: nn.Module) -> Iterator[torch.device]:
     """Run a network without changing it or PyTorch's random generator. It gives the device for the pictures."""
-    weight = next(itertools.chain(network.parameters(), network.buffers()), None)
     with evaluating(network), torch.random.fork_rng([]):
-        yield torch.device("cpu") if weight is None else weight.device
+        yield device_of(network) or torch.device("cpu")
 
 
 def try_on(network: nn.Module, images: Tensor) -> Any:
@@ -57,7 +55,7 @@ def probe(network: nn.Module, sizes: Sequence[tuple[int, int]] = USUAL_SIZES) ->
             scores = _with_classes(outputs)
             is_map = scores.ndim == 4 and scores.shape[2:] != (1, 1)
             task: TaskName = "segmentation" if is_map else "classification"
-            return Findings(task, _activation(network, images, scores), scores.shape[1])
+            return Findings(task, _activation(network, images, scores))
     return None
 
 
