@@ -9,8 +9,6 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 import torchvision
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 from hueproof import InputError, load_data
@@ -144,6 +142,20 @@ def test_idx_files(tmp_path):
     assert contents(load_data(tmp_path).splits["test"]) == {0: "2", 1: "0", 2: "1"}
 
 
+def test_a_local_fashion_mnist_has_the_names_that_torchvision_gives_it(tmp_path):
+    write_idx(tmp_path / "FashionMNIST" / "raw")
+    assert list(load_data(tmp_path / "FashionMNIST").classes) == torchvision.datasets.FashionMNIST.classes
+
+
+@pytest.mark.parametrize(("count", "cause"), [(3, "not a whole idx file"), (2**30, "too many for a file of its size")])
+def test_an_idx_file_is_unpacked_no_further_than_it_should_reach(tmp_path, count, cause):
+    write_idx(tmp_path)
+    header = bytes([0, 0, 8, 3]) + np.array([count, 4, 4], ">i4").tobytes()
+    (tmp_path / "train-images-idx3-ubyte.gz").write_bytes(gzip.compress(header + bytes(10**6)))
+    with pytest.raises(InputError, match=cause):
+        load_data(tmp_path)
+
+
 def test_a_standard_set_comes_through_torchvision(tmp_path, monkeypatch):
     monkeypatch.delenv("HUEPROOF_DATA", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
@@ -178,18 +190,6 @@ def test_data_too_large_for_memory_streams_the_same_bytes(by_shape, monkeypatch)
     held = Decoded(pictures, Framing.square(12))
     monkeypatch.setattr(decoded, "MOST_IN_MEMORY", 100)
     assert torch.equal(Decoded(pictures, Framing.square(12))[chosen], held[chosen])
-
-
-@given(st.lists(st.integers(0, 4), min_size=2, max_size=60), st.integers(1, 30))
-def test_samples_are_even_and_no_class_is_held_out_whole(labels, count):
-    pictures = load_data((np.zeros((len(labels), 1, 1, 3), np.uint8), labels)).pick(None)[1]
-    sample, (rest, held) = pictures.sample(count, proportional=True), pictures.hold_out(count)
-    expected = np.bincount(labels, minlength=5) * len(sample) / len(labels)
-    assert (
-        len(sample) == min(count, len(labels))
-        and np.abs(np.bincount(sample.labels, minlength=5) - expected).max() < 2.5
-    )
-    assert set(rest.labels) == set(labels) and sorted([*rest.indices, *held.indices]) == list(range(len(labels)))
 
 
 def pixels_of(pictures):

@@ -1,6 +1,7 @@
 """Pictures whose folders are their classes, or that have none."""
 
 from hueproof.data.folders import PICTURE_FOLDERS, Folder
+from hueproof.data.mask_folders import pictures_in
 from hueproof.data.names import plain_heading
 from hueproof.data.pictures import Pictures
 from hueproof.data.reading import Reader
@@ -27,8 +28,8 @@ def read_class_folders(folder: Folder, reader: Reader) -> Pictures:
     """Subfolders that hold pictures are classes, unless most pictures lie loose: then those are read, unlabelled."""
     if not folder.has_pictures():
         raise InputError(f"{folder.path} holds no pictures")
-    reader.leave_out("files that are not pictures", (x for x in folder.all_files() if x not in reader.paths))
-    found = {inner: inner.all_pictures() for inner in folder.folders}
+    reader.leave_out_unread("files that are not pictures", folder.all_files())
+    found = {inner: pictures_in(inner) for inner in folder.folders}
     reader.leave_out("folders without pictures", (inner.path for inner, inside in found.items() if not inside))
     classes = [inner for inner, inside in found.items() if inside]
     paths = [picture for inner in classes for picture in found[inner]]

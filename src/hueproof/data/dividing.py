@@ -1,6 +1,6 @@
 """Dividing pictures that were read together into the splits that folders or lists name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,9 @@ from hueproof.data.pictures import Pictures
 from hueproof.data.reading import Reader
 from hueproof.data.sources import Files
 from hueproof.data.tables import LISTED_PICTURE, read_lines
+from hueproof.errors import InputError
+
+SplitPictures = dict[str, Pictures]
 
 
 def files_of(pictures: Pictures) -> list[Path]:
@@ -27,7 +30,7 @@ def _part(pictures: Pictures, positions: Sequence[int] | np.ndarray) -> Pictures
     return part.without_labels() if has_no_box else part
 
 
-def by_folders(pictures: Pictures, top: Path) -> dict[str, Pictures]:
+def _by_folders(pictures: Pictures, top: Path) -> SplitPictures:
     """By the first or second level of folders below `top`, if all the folders there are splits."""
     source = Files(files_of(pictures), top)
     trails = [source.folders(position) for position in range(len(source))]
@@ -57,7 +60,7 @@ def split_lists(folder: Folder, for_masks: bool) -> list[Path]:
     return [path for path in (inner or sets or folder).files if is_split_list(path)]
 
 
-def by_lists(pictures: Pictures, lists: Sequence[Path], reader: Reader) -> dict[str, Pictures]:
+def by_lists(pictures: Pictures, lists: Sequence[Path], reader: Reader) -> SplitPictures:
     paths = files_of(pictures)
     index = PictureIndex(paths)
     position_of = {path: position for position, path in enumerate(paths)}
@@ -72,3 +75,23 @@ def by_lists(pictures: Pictures, lists: Sequence[Path], reader: Reader) -> dict[
         if positions := sorted({position_of[picture] for picture in found if picture}):
             splits[split_of[path.stem]] = _part(pictures, positions)
     return splits or {WHOLE: pictures}
+
+
+def divided(pictures: Pictures, folder: Folder, reader: Reader) -> SplitPictures:
+    """The splits of pictures that lie in this folder, if its lists or its subfolders name any."""
+    if lists := split_lists(folder, for_masks=pictures.masks is not None):
+        return by_lists(pictures, lists, reader)
+    return _by_folders(pictures, folder.path)
+
+
+def gathered(parts: Iterable[tuple[str, Pictures, Path]]) -> SplitPictures:
+    """Splits from their names, their pictures and where those were read from. Two are never merged."""
+    splits: SplitPictures = {}
+    origins: dict[str, Path] = {}
+    for split, pictures, origin in parts:
+        if split in splits:
+            part = "all pictures" if split == WHOLE else f"the {split} split"
+            raise InputError(f"{origins[split]} and {origin} are both for {part}; give one in place of the folder")
+        splits[split] = pictures
+        origins[split] = origin
+    return splits

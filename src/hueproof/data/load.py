@@ -13,13 +13,14 @@ from hueproof.data.class_folders import LOOSE, NESTED
 from hueproof.data.folders import find_pictures, is_picture, scan
 from hueproof.data.idx import is_idx, read_idx
 from hueproof.data.image import Decoding
-from hueproof.data.label_files import LABEL_FILES, read_label_file
+from hueproof.data.label_files import read_label_file
 from hueproof.data.label_tables import name_numbers
 from hueproof.data.layouts import read_folder, read_with_labels
 from hueproof.data.memory import read_memory, with_given_labels
 from hueproof.data.names import WHOLE, split_word
 from hueproof.data.pictures import Data, Pictures
 from hueproof.data.reading import Reader, YoloColumns
+from hueproof.data.sniffing import LABEL_FILES
 from hueproof.data.sources import Files
 from hueproof.data.yolo_projects import PROJECTS, read_project
 from hueproof.errors import InputError
@@ -93,9 +94,7 @@ def _finished(name: str, splits: Mapping[str, Pictures], reader: Reader) -> Data
         raise InputError(f"the splits of {name} have labels of different kinds: classes, boxes or masks")
     sources = [pictures.source for pictures in splits.values() if isinstance(pictures.source, Files)]
     folders = dict.fromkeys(os.path.dirname(path) for source in sources for path in source.paths)  # noqa: PTH120
-    # A folder is an input only if it was searched for pictures, and not if some pictures in it were given by name.
-    were_listed = any(not is_picture(path) for path in reader.paths)
-    paths = [*reader.paths, *(map(Path, folders) if were_listed else ())]
+    paths = [*reader.paths, *map(Path, folders)]
     data = Data.of(name, splits, reader.left_out)
     return replace(data, remarks=tuple(reader.remarks), paths=tuple(dict.fromkeys(paths)))
 

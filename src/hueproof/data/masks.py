@@ -14,6 +14,7 @@ from hueproof.class_lists import ClassList
 from hueproof.data.annotations import UNLABELLED, Masks
 from hueproof.data.image import opened, upright
 from hueproof.data.locating import PictureIndex, folder_above
+from hueproof.data.mask_folders import MASK_ENDING
 from hueproof.data.pictures import Pictures
 from hueproof.data.reading import Reader
 from hueproof.data.sources import Files, Source, stored_size
@@ -33,7 +34,6 @@ CLASS_LISTS = (
     "classes.json",
     "id2label.json",
 )
-MASK_ENDING = re.compile(r"[_.-](masks?|seg|segmentation|gt|labels?|L|labelTrainIds)$", re.I)
 
 _SURVEYED = 32  # masks that show how a set with a class list is stored
 _LEVELS_SEARCHED = 3  # above the masks

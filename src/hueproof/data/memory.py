@@ -14,7 +14,7 @@ from torch.utils import data as loading
 
 from hueproof.data.annotations import UNLABELLED, Masks
 from hueproof.data.boxes.checking import with_boxes
-from hueproof.data.boxes.listing import BoxList, Entry, ListedPicture, expecting, from_corners, from_extent
+from hueproof.data.boxes.listing import BoxList, Entry, ListedPicture, expecting, from_corners
 from hueproof.data.boxes.table_rows import listed_objects
 from hueproof.data.dividing import files_of
 from hueproof.data.locating import PictureIndex
@@ -71,10 +71,7 @@ def _entries(where: str, label: Any, names: Sequence[str]) -> list[Entry]:
         if isinstance(label, Mapping) and "bbox" in label:
             return listed_objects(where, dict(label), names)
         if isinstance(label, list) and label and isinstance(label[0], Mapping):
-            return [
-                Entry(where, from_extent(where, x["bbox"]), str(x["category_id"]), is_crowd=bool(x.get("iscrowd")))
-                for x in label
-            ]
+            return listed_objects(where, label, names)
         record = label if isinstance(label, Mapping) else {"boxes": label}
         corners = _corners_in(record["boxes"])
         classes = _array(record.get("labels", [""] * len(corners))).tolist()
@@ -222,6 +219,11 @@ class _LabelsOf:
         return _label_in(self.dataset[index])
 
 
+def _names(classes: Any) -> list[str]:
+    """Some data sets keep only the number of their classes."""
+    return [class_name(name) for name in classes] if isinstance(classes, Iterable) else []
+
+
 def _stated_labels(dataset: Any) -> tuple[Any, Sequence[str]]:
     """The labels and class names that a data set knows without decoding its pictures, or None and nothing."""
     if isinstance(dataset, loading.Subset):
@@ -232,9 +234,11 @@ def _stated_labels(dataset: Any) -> tuple[Any, Sequence[str]]:
     features = getattr(dataset, "features", None)  # of Hugging Face
     names = getattr(features.get("label"), "names", None) if isinstance(features, Mapping) else None
     names = getattr(dataset, "classes", names)
+    if categories := getattr(getattr(dataset, "coco", None), "cats", None):  # of torchvision's CocoDetection
+        names = [categories[x]["name"] if x in categories else x for x in range(max(categories) + 1)]
     labels = getattr(dataset, "targets", None)
     is_usable = labels is not None and len(labels) == len(dataset) and not isinstance(labels[0], str | os.PathLike)
-    return labels if is_usable else None, () if names is None else [class_name(name) for name in names]
+    return labels if is_usable else None, _names(names)
 
 
 def _sampled(loader: loading.DataLoader, reader: Reader) -> Any:
@@ -298,7 +302,7 @@ def read_memory(data: Any, reader: Reader) -> Pictures:
     is_indexed = hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")
     names: Sequence[str] = ()
     if isinstance(dataset, loading.IterableDataset) or (isinstance(dataset, Iterable) and not is_indexed):
-        names = [class_name(name) for name in getattr(dataset, "classes", ())]
+        names = _names(getattr(dataset, "classes", ()))
         dataset = _gathered(dataset)
     elif not is_indexed or isinstance(dataset, Mapping):
         raise InputError(f"cannot read pictures from {type(data).__name__}")

@@ -58,6 +58,11 @@ class Reader:
     def leave_out(self, reason: str, paths: Iterable[object]) -> None:
         leave_out(self.left_out, reason, paths)
 
+    def leave_out_unread(self, reason: str, paths: Iterable[Path]) -> None:
+        """Count those of the files that no reader has read."""
+        read = set(self.paths)
+        self.leave_out(reason, (path for path in paths if path not in read))
+
     def remark(self, text: str) -> None:
         if text not in self.remarks:
             self.remarks.append(text)
