@@ -30,7 +30,8 @@ def test_from_fitting_to_a_score_beside_the_maps(run, cups, tmp_path):
     fitted = json.loads(run("boundaries", "fit", cups, "--out", "run", "--epochs", 8, "--device", "cpu", "--json")[1])
     assert fitted["losses"][-1] < 0.8 * fitted["losses"][0]
     assert torch.equal(state, torch.get_rng_state())
-    assert "never written over" in run("boundaries", "fit", cups, "--out", "run")[2]
+    assert "holds a run already" in run("boundaries", "fit", cups, "--out", "run")[2]
+    assert boundaries.fit(cups, "run", epochs=8, resume=True).losses == fitted["losses"]
 
     assert run("boundaries", "detect", cups / "images", "--out", "maps", "--model", "run", "--report")[0] == 0
     expected = boundaries.detect(cups / "images" / "<i>cup.png", model="run")

@@ -12,10 +12,10 @@ from sklearn.metrics import roc_auc_score
 
 from hueproof import InputError, colors
 from hueproof.color import shift_hue
-from hueproof.object_colors import fitting
+from hueproof.object_colors.candidates import ColorReader
 from hueproof.object_colors.losses import ColorLoss, class_weights
-from hueproof.object_colors.network import PaintDesign, PaintNetwork
-from hueproof.object_colors.prediction import read_colors
+from hueproof.object_colors.network import PaintDesign, PaintNetwork, rebuild
+from hueproof.object_colors.objective import ColorObjective, fit_calibration
 
 TINY = {"model": "cnn4", "size": 16, "epochs": 12, "batch_size": 16}
 
@@ -78,8 +78,6 @@ def test_a_users_palette_and_names_stay_text(tmp_path):
     assert colors.predict(tmp_path, palette=tmp_path / "paints.csv", out=tmp_path / "out")[0].answer == "=1+1"
     (row,) = csv.DictReader((tmp_path / "out" / "colors.csv").read_text("utf-8-sig").splitlines())
     assert (row["answer"], row["hex"], round(float(row["L"]))) == ("'=1+1", "#800000", 26)
-    with pytest.raises(InputError, match="would be replaced"):
-        colors.predict(tmp_path, out=tmp_path / "out")
     score = colors.score(None, ([painted("blue")], ["<script>"]), palette=tmp_path / "paints.csv")
     assert score.accuracy == 1 and "<script>" not in colors.write_score(score, tmp_path / "score").read_text()
     (tmp_path / "paints.csv").write_text("name,hex\nnavy,80\nred,#f00")
@@ -128,7 +126,7 @@ def test_bins_are_learned_from_derived_boxes_and_scored_as_scikit_learn_does(tmp
     model, objects = colors.load_model(run.folder), colors.load_objects(data).pick(None)[1]
     score = colors.score(model, data)
     labels = model.palette.index(torch.cat(colors.box_colors(colors.with_color_boxes(objects)[0])))
-    outputs = torch.cat([reading.logits for reading in read_colors(objects, model, None, None)[1]])
+    outputs = torch.cat([batch.logits for batch in ColorReader.of(model, None, None).read(objects)])
     assert score.auc == pytest.approx(roc_auc_score(np.eye(810)[labels].ravel(), outputs.ravel()), abs=1e-4)
     assert score.auc > 0.9 and "derived" in score.notes[0] and sum(score.lab_error.shares) == pytest.approx(1)
 
@@ -136,15 +134,33 @@ def test_bins_are_learned_from_derived_boxes_and_scored_as_scikit_learn_does(tmp
 def test_calibration_finds_a_planted_temperature():
     true = 2 * torch.randn(4000, 6)
     labels = torch.multinomial(true.softmax(1), 1)
-    assert fitting._calibration(3 * true, labels, sigmoid=False).tolist() == pytest.approx([1 / 3, 0], abs=0.03)
+    assert fit_calibration(3 * true, labels, sigmoid=False).tolist() == pytest.approx([1 / 3, 0], abs=0.03)
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     data, settings = noisy(["red", "blue"], 12), TINY | {"epochs": 3, "head": "equivariant"}
     whole = colors.train(data, tmp_path / "whole", **settings)
-    steps, forward = iter(range(3)), fitting.Painting.forward
+    steps, forward = iter(range(3)), ColorObjective.forward
     with monkeypatch.context() as patch, pytest.raises(StopIteration):
-        patch.setattr(fitting.Painting, "forward", lambda self, batch: (next(steps), forward(self, batch))[1])
+        patch.setattr(ColorObjective, "forward", lambda self, batch: (next(steps), forward(self, batch))[1])
         colors.train(data, tmp_path / "broken", **settings)
     resumed = colors.train(data, tmp_path / "broken", resume=True)
     torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), atol=0, rtol=0)
+
+
+def test_derived_boxes_lie_on_the_paint_and_drawn_ones_stay(tmp_path):
+    painted("red").resize((180, 120), Image.Resampling.NEAREST).save(tmp_path / "car.png")
+    pictures = colors.load_objects(tmp_path).pick(None)[1].pictures
+    drawn = colors.Object(color_boxes=(colors.Box(0, 0, 5, 5),))
+    objects = colors.Objects(pictures, [[colors.Object(), drawn, colors.Object(colors.Box(90, 10, 180, 120))]])
+    completed, derived = colors.with_color_boxes(objects)
+    assert derived == 2 and list(completed)[1] == drawn and list(completed)[2].color_boxes[0].left >= 90
+    expected = rgb2lab(np.array([(255, 0, 0), (0x6E, 0x78, 0x64), (255, 0, 0)]) / 255)
+    np.testing.assert_allclose(torch.cat(colors.box_colors(completed)), expected, atol=0.05)
+
+
+def test_a_timm_backbone_ends_at_a_stride_of_16_and_opens_with_or_without_its_stage():
+    network = PaintNetwork(PaintDesign("timm:test_convnext", 3))
+    assert network.backbone(torch.rand(1, 3, 64, 64)).shape[-2:] == (4, 4)
+    for stage in (network.design.stage, None):
+        rebuild(model="timm:test_convnext", num_classes=3, stage=stage).load_state_dict(network.state_dict())

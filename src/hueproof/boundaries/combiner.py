@@ -17,11 +17,11 @@ from hueproof.models.layers import Layers
 from hueproof.models.store import WEIGHTS, read_description, read_tensors
 
 DESCRIPTION = "detector.json"
+CUES = 24
 
 _SHIPPED = Path(__file__).with_name("weights")
 _RADII = (3, 6, 12)
 _SIGMAS = (0.0, 1.5)
-_CUES = 24
 _FINE_SLOPES = slice(18, 20)  # among the cues
 _WIDTHS = (16, 32, 48, 48)  # from the finest scale to the coarsest
 
@@ -52,7 +52,7 @@ class Combiner(nn.Module):
         super().__init__()
         unit = Layers().unit
         finest = _WIDTHS[0]
-        self.down = nn.ModuleList([unit(_CUES, finest, 3)])
+        self.down = nn.ModuleList([unit(CUES, finest, 3)])
         for finer, coarser in itertools.pairwise(_WIDTHS):
             self.down.append(nn.Sequential(unit(finer, coarser, 3, stride=2), unit(coarser, coarser, 3)))
         self.up = nn.ModuleList(unit(coarser, finer, 1) for finer, coarser in itertools.pairwise(_WIDTHS))

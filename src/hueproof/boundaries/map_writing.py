@@ -34,16 +34,16 @@ class MapPlan:
         given = [images] if isinstance(images, str | os.PathLike | Data) else list(images)
         if not given:
             raise InputError("give at least one picture")
-        data = load_data(images if isinstance(images, Data) else given)
+        data = load_data(images if isinstance(images, Data) else given, labels="none")
         for note in data.notes():
             log.info(note)
-        pictures = data.pick(None)[1]
+        pictures = data.whole()
         paths = [Path(pictures.name(position)) for position in range(len(pictures))]
         owners: dict[str, Path] = {}
         for path in paths:
             if (other := owners.setdefault(path.stem.casefold(), path)) != path:
                 raise InputError(f"{other} and {path} would both become {path.stem}.png")
-        return cls(pictures, [f"{path.stem}.png" for path in paths], [*given, *paths])
+        return cls(pictures, [f"{path.stem}.png" for path in paths], [*data.paths, *paths])
 
     def picture(self, position: int) -> Image.Image:
         """Pictures may be large, so they are decoded one at a time."""

@@ -1,15 +1,17 @@
 """Learning the default detector's network from pictures and people's boundaries."""
 
+import functools
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from hueproof import processes
-from hueproof.boundaries.combiner import DESCRIPTION, Combiner, cues
+from hueproof.boundaries.combiner import CUES, DESCRIPTION, Combiner, cues
 from hueproof.boundaries.human_boundaries import blur_notes, find_truth, read_truth
 from hueproof.boundaries.label_maps import Clusters
 from hueproof.boundaries.local_edges import smooth
@@ -18,14 +20,17 @@ from hueproof.data import read_image
 from hueproof.data.folders import walk
 from hueproof.errors import InputError, some
 from hueproof.files import PathLike, write_json
-from hueproof.models.store import CHECKPOINT, FORMAT, WEIGHTS, write_tensors
-from hueproof.outputs import output_folder
+from hueproof.models import Cost, cost
+from hueproof.models.store import FORMAT, WEIGHTS, write_tensors
 from hueproof.progress import log, task
 from hueproof.settings import Settings
+from hueproof.training.life_cycle import Claim, claim_run
 from hueproof.training.loop import Loop
 from hueproof.training.objectives import Objective
+from hueproof.training.run import Run
 from hueproof.training.views import Batch
 
+_METHOD = "boundaries"
 _PATCH = 96
 _SLACK = 32  # a patch is cut at random from a square that is this much larger
 _SQUARE = _PATCH + _SLACK
@@ -73,8 +78,8 @@ def _cues_and_target(image: Tensor, people: list[np.ndarray], scale: float) -> T
     return at_least_a_square.permute(1, 2, 0).contiguous()
 
 
-def _measure(pairs: dict[Path, list[Path]]) -> list[Tensor]:
-    """The cues and the target of every picture, at each scale."""
+def _measure(pairs: dict[Path, list[Path]]) -> tuple[list[Tensor], list[str]]:
+    """The cues and the target of every picture at each scale, and notes on how the masks were read."""
     stacks = []
     blurred = []
     pixels = 0
@@ -90,9 +95,7 @@ def _measure(pairs: dict[Path, list[Path]]) -> list[Tensor]:
             stacks += [_cues_and_target(image, truth.people, scale) for scale in _SCALES]
             blurred += truth.blurred
             advance()
-    for note in blur_notes(blurred):
-        log.info(note)
-    return stacks
+    return stacks, blur_notes(blurred)
 
 
 class _Squares:
@@ -137,21 +140,58 @@ class _Agreement(Objective):
         return F.binary_cross_entropy_with_logits(logits, target, pos_weight=target.new_tensor(2.0))
 
 
-def fit(data: PathLike, out: PathLike, *, epochs: int = 30, seed: int = 0, device: str | None = None) -> FitResult:
-    """Learn a detector from people's boundaries, into a new folder that `detect` takes as its model.
+def _cost(combiner: Combiner) -> Cost:
+    """For one patch. `cost` feeds a model three channels, so these are repeated to stand in for the cues."""
+    repeat = nn.Upsample((CUES, _PATCH, _PATCH))
+    return cost(nn.Sequential(nn.Unflatten(1, (1, 3)), repeat, nn.Flatten(1, 2), combiner), _PATCH)
 
-    `data` has a folder `images` beside `groundTruth` or `boundaries`. If they hold a `train` folder, only that is read.
+
+def _train(pairs: dict[Path, list[Path]], name: str, settings: Settings, claim: Claim) -> Run:
+    stacks, notes = _measure(pairs)
+    for note in notes:
+        log.info(note)
+    torch.manual_seed(settings.seed)
+    objective = _Agreement()
+    loop = Loop(objective, _Squares(stacks), settings, claim.folder, score=dict)
+    files = (path for picture, truth_files in pairs.items() for path in (picture, *truth_files))
+    run = Run(
+        folder=claim.folder,
+        method=_METHOD,
+        data=name,
+        settings=settings,
+        classes=[],
+        pictures={"train": len(pairs)},
+        checksum=functools.reduce(lambda checksum, path: zlib.crc32(path.read_bytes(), checksum), files, 0),
+        cost=_cost(objective.combiner),
+        notes=notes,
+    )
+    claim.begin(run)
+    run.history = loop.run(on_epoch=lambda record: None).history
+
+    def write_detector(folder: Path) -> None:
+        write_tensors(folder / WEIGHTS, objective.combiner.state_dict())
+        description = {"format": FORMAT, "pictures": len(pairs), "epochs": settings.epochs, "seed": settings.seed}
+        write_json(folder / DESCRIPTION, description)
+
+    return claim.finish(run, write_detector)
+
+
+def fit(
+    data: PathLike, out: PathLike, *, epochs: int = 30, seed: int = 0, resume: bool = False, device: str | None = None
+) -> FitResult:
+    """Learn a detector from people's boundaries, into a folder that `detect` takes as its model.
+
+    Args:
+        data: A folder with `images` beside `groundTruth` or `boundaries`. If these hold `train`, only that is read.
+        out: A new or empty folder.
+        epochs: Passes over the pictures.
+        seed: Fixes the first weights and the order of patches.
+        resume: Go on with an interrupted run, which must have the same epochs and seed.
+        device: By default a GPU, if there is one.
     """
     settings = Settings(epochs=epochs, batch_size=16, learning_rate=0.006, weight_decay=0.1, seed=seed)
     pairs = _find_pairs(Path(data).expanduser())
-    with processes.on_device(device), output_folder(out, "boundaries fit", [data], replace=False) as stage:
-        squares = _Squares(_measure(pairs))
-        with torch.random.fork_rng([]):
-            torch.manual_seed(seed)
-            objective = _Agreement()
-            position = Loop(objective, squares, settings, stage, score=dict).run(on_epoch=lambda record: None)
-        (stage / CHECKPOINT).unlink(missing_ok=True)
-        write_tensors(stage / WEIGHTS, objective.combiner.state_dict())
-        write_json(stage / DESCRIPTION, {"format": FORMAT, "pictures": len(pairs), "epochs": epochs, "seed": seed})
-    losses = [record["loss"] for record in position.history]
-    return FitResult(Path(out).expanduser(), len(pairs), losses, position.seconds)
+    with processes.on_device(device), claim_run(out, _METHOD, resume=resume, inputs=[data]) as claim:
+        claim.check_settings({"epochs": epochs, "seed": seed})
+        run = claim.finished or _train(pairs, str(data), settings, claim)
+    return FitResult(run.folder, run.pictures["train"], [record["loss"] for record in run.history], run.seconds)

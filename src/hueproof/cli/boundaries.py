@@ -1,11 +1,11 @@
 import dataclasses
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 from hueproof.cli.options import Device, Json
-from hueproof.cli.output import say, say_json
+from hueproof.cli.output import note, say, say_json
 
 app = App(name="boundaries", help="Find boundaries from brightness, colour and texture.")
 
@@ -21,6 +21,8 @@ def detect(
     model: Path | None = None,
     report: bool = False,
     device: str | None = None,
+    as_stored: Annotated[bool, Parameter(show_default=False)] = False,
+    bits: int | None = None,
     json: Json = False,
 ) -> None:
     """Write a map of boundaries for each picture.
@@ -33,15 +35,18 @@ def detect(
         model: A folder that `boundaries fit` wrote, in place of the shipped weights.
         report: Also write stages.html, which shows each stage for the first twelve pictures.
         device: Where the learned detector's network runs, such as cuda:1. By default the CPU, like the other work.
+        as_stored: Take the values in the files as sRGB, whatever colour space they state.
+        bits: How many bits of 16-bit pictures are in use, such as 12.
     """
-    from hueproof import boundaries
+    from hueproof import boundaries, load_data
 
+    pictures = load_data(images, labels="none", as_stored=as_stored, bits=bits)
     if report:
         from hueproof.workflows.boundaries import detect_with_page
 
-        written, page = detect_with_page(images, out, method, space=space, model=model, device=device)
+        written, page = detect_with_page(pictures, out, method, space=space, model=model, device=device)
     else:
-        written = boundaries.detect_files(images, out, method, space=space, model=model, device=device)
+        written = boundaries.detect_files(pictures, out, method, space=space, model=model, device=device)
         page = None
     if json:
         maps = {str(picture): str(target) for picture, target in written.items()}
@@ -89,13 +94,23 @@ def score(
         return
     pictures = f"{result.pictures} picture{'s' * (result.pictures > 1)}"
     say(f"ODS {result.ods:.3f}  OIS {result.ois:.3f}  AP {result.ap:.3f}  on {pictures}")
+    if len(set(result.recall)) == 1:
+        note("AP is 0 because every threshold gives the same recall, as with binary maps, so there is no curve.")
     if page:
         say(f"Report: {page}")
 
 
 @app.command
 def fit(
-    data: Path, /, *, out: Path, epochs: int = 30, seed: int = 0, device: Device = None, json: Json = False
+    data: Path,
+    /,
+    *,
+    out: Path,
+    epochs: int = 30,
+    seed: int = 0,
+    resume: Annotated[bool, Parameter(show_default=False)] = False,
+    device: Device = None,
+    json: Json = False,
 ) -> None:
     """Learn a detector from people's boundaries.
 
@@ -104,10 +119,11 @@ def fit(
         out: A new folder for the detector.
         epochs: Passes over the pictures.
         seed: Fixes the first weights and the order of patches.
+        resume: Go on with an interrupted run, which must have the same epochs and seed.
     """
     from hueproof import boundaries
 
-    result = boundaries.fit(data, out, epochs=epochs, seed=seed, device=device)
+    result = boundaries.fit(data, out, epochs=epochs, seed=seed, resume=resume, device=device)
     if json:
         say_json(dataclasses.asdict(result) | {"folder": str(result.folder)})
     else:

@@ -11,7 +11,11 @@ from torch.nn import functional as F
 
 from hueproof.settings import Weighting
 
-_WIDE, _NARROW = 41.9, 10.5  # deviations in Lab
+# Deviations in Lab.
+_WIDE = 41.9
+_NARROW = 10.5
+
+_PEAK_AT_TRUTH = {"a": 0.0, "c": 0.5, "d": 1.0}
 
 
 def _bell(distances: Tensor, sigma: float) -> Tensor:
@@ -21,27 +25,30 @@ def _bell(distances: Tensor, sigma: float) -> Tensor:
 def class_weights(distances: Tensor, between: Tensor, weighting: Weighting) -> Tensor:
     """Each class's weight (B, N), from its distance to the nearest true class, and those `between` classes (N, N)."""
     near = _bell(distances, _WIDE)
-    if weighting in ("a", "c", "d"):
-        return 1 - near + {"a": 0.0, "c": 0.5, "d": 1.0}[weighting] * _bell(distances, _NARROW)
+    if weighting in _PEAK_AT_TRUTH:
+        return 1 - near + _PEAK_AT_TRUTH[weighting] * _bell(distances, _NARROW)
     if weighting == "b":
         return near
     if weighting == "e":
         return near + 0.1 * _bell(distances.amax(1, keepdim=True) - distances, _WIDE)
     if weighting == "triple":
-        corners = list(divmod(int(between.argmax()), len(between)))
-        away = distances[:, corners]
-        return near + 0.8 * away / away.amax(1, keepdim=True).clamp_min(1e-6) @ _bell(between[corners], _WIDE)
+        furthest_pair = list(divmod(int(between.argmax()), len(between)))
+        away = distances[:, furthest_pair]
+        heights = 0.8 * away / away.amax(1, keepdim=True).clamp_min(1e-6)
+        return near + heights @ _bell(between[furthest_pair], _WIDE)
     return torch.ones_like(distances)
 
 
 def multi_hot(labels: Tensor, classes: int) -> Tensor:
-    """Labels are rows (B, K) of class numbers. An object with fewer than K colours repeats one."""
+    """(B, classes) from rows (B, K) of class numbers. An object with fewer than K colours repeats one."""
     return torch.zeros(len(labels), classes, device=labels.device).scatter_(1, labels, 1.0)
 
 
 @dataclass(frozen=True)
 class ColorLoss:
-    between: Tensor  # distances in Lab between the classes
+    """Cross-entropy over a palette, from logits (B, N) and labels (B, K)."""
+
+    between: Tensor  # distances (N, N) in Lab between the classes
     sigmoid: bool
     weighting: Weighting = "none"
     soft_labels: float | None = None  # their deviation in Lab

@@ -3,28 +3,66 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
 
-from hueproof.data import Pictures
+from hueproof.data import Pictures, clean_name
 from hueproof.data.pictures import in_batches
 from hueproof.errors import InputError
 from hueproof.framing import Framing
-from hueproof.object_colors.boxes import Box, color_names
 
 T = TypeVar("T")
 
 
+class Box(NamedTuple):
+    """A rectangle in whole px of the upright picture. `right` and `bottom` lie just outside it, as in Pillow."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+
+def whole_pixels(corners: Sequence[float], size: tuple[int, int]) -> Box:
+    """The nearest box that holds at least one pixel of a picture of this width and height."""
+    width, height = size
+    left = min(max(round(corners[0]), 0), width - 1)
+    top = min(max(round(corners[1]), 0), height - 1)
+    right = min(max(round(corners[2]), left + 1), width)
+    bottom = min(max(round(corners[3]), top + 1), height)
+    return Box(left, top, right, bottom)
+
+
+def color_names(text: str) -> tuple[str, ...]:
+    """The colours that a label names.
+
+    >>> color_names("red + white")
+    ('red', 'white')
+    """
+    return tuple(dict.fromkeys(filter(None, map(clean_name, text.split("+")))))
+
+
 @dataclass(frozen=True)
 class Object:
-    """Without a box, it is the whole picture. A colour box lies on a patch that shows one of its colours well."""
+    """One thing in a picture, with whatever is known of it.
+
+    Attributes:
+        box: Where it is. Without one, it is the whole picture.
+        names: Its true colours.
+        color_boxes: Patches that each show one of its colours well.
+        where: The file and line that list it.
+        label: Its class, such as `car`, from a detector or a file of boxes.
+        score: How sure a detector is of it.
+    """
 
     box: Box | None = None
     names: tuple[str, ...] = ()
     color_boxes: tuple[Box, ...] = ()
-    where: str = ""  # the file and line that list it
+    where: str = ""
+    label: str | None = None
+    score: float | None = None
 
     def crop(self, image: Image.Image) -> Image.Image:
         return image if self.box is None else image.crop(self.box)
@@ -32,24 +70,39 @@ class Object:
 
 @dataclass(frozen=True, eq=False)
 class Objects:
-    """Pictures, and the objects in each."""
+    """Pictures, and for each a list of the objects `inside` it. Its length is the number of objects."""
 
     pictures: Pictures
     inside: Sequence[Sequence[Object]]
 
     @classmethod
     def whole(cls, pictures: Pictures) -> "Objects":
-        """Each picture as one object, whose colours its label names."""
+        """Each picture as one object, whose colours its labels name."""
         if pictures.labels is None:
             return cls(pictures, [[Object()]] * len(pictures))
-        kinds = [[Object(names=color_names(name))] for name in pictures.classes]
-        return cls(pictures, [kinds[label] for label in pictures.labels])
+        if pictures.labels.ndim == 1:
+            of_class = [[Object(names=color_names(name))] for name in pictures.classes]
+            return cls(pictures, [of_class[label] for label in pictures.labels])
+        texts = ("+".join(itertools.compress(pictures.classes, row)) for row in pictures.labels)
+        inside = [[Object(names=color_names(text), where=pictures.name(n))] for n, text in enumerate(texts)]
+        return cls(pictures, inside)
+
+    @classmethod
+    def where_found(cls, pictures: Pictures, inside: Sequence[Sequence[Object]]) -> "Objects":
+        """Without the pictures that hold no object."""
+        occupied = np.flatnonzero([len(objects) for objects in inside])
+        return cls(pictures.take(occupied), [inside[position] for position in occupied])
 
     def __len__(self) -> int:
         return sum(map(len, self.inside))
 
     def __iter__(self) -> Iterator[Object]:
         return itertools.chain.from_iterable(self.inside)
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether any object's colours are known, by name or by a colour box."""
+        return any(each.names or each.color_boxes for each in self)
 
     def picture_names(self) -> list[str]:
         """One for each object."""
@@ -64,16 +117,15 @@ class Objects:
 
     def of_pictures(self, some: Pictures) -> "Objects":
         """The objects in a sample of the pictures."""
-        return Objects(
-            some, [self.inside[position] for position in np.searchsorted(self.pictures.indices, some.indices)]
-        )
+        by_index = dict(zip(self.pictures.indices.tolist(), self.inside, strict=True))
+        return Objects(some, [by_index[index] for index in some.indices.tolist()])
 
     def map(self, function: Callable[[Object, Image.Image], T], at_least: int | None = None) -> Iterator[T]:
         """`function(object, its whole picture)` for each object in order. Each picture is decoded once."""
-        boxed = any(each.box or each.color_boxes for each in self)  # boxes count the pixels of the full size
+        has_boxes = any(each.box or each.color_boxes for each in self)  # which count the pixels of the full size
         results = self.pictures.map(
             lambda position, image: [function(each, image) for each in self.inside[position]],
-            None if boxed else at_least,
+            None if has_boxes else at_least,
         )
         return itertools.chain.from_iterable(results)
 

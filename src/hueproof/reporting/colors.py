@@ -1,4 +1,4 @@
-"""Objects' colours as files and annotated pictures, and their score as a page."""
+"""Objects' colours as tables, and drawn on their pictures."""
 
 import dataclasses
 import functools
@@ -7,25 +7,33 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import matplotlib as mpl
-import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 from PIL import Image, ImageDraw, ImageFont
 
-from hueproof.data import Pictures
-from hueproof.data.sources import Files
-from hueproof.errors import InputError
-from hueproof.files import PathLike, prepare_folder, replacing, write_csv, write_json
-from hueproof.object_colors.prediction import ObjectColors
-from hueproof.object_colors.scoring import ColorScore
+from hueproof.data import clean_name
+from hueproof.files import replacing, write_csv, write_json
+from hueproof.object_colors.answers import ObjectColors
+from hueproof.object_colors.objects import Objects
 from hueproof.progress import task
-from hueproof.reporting.page import COLOURS, drawing, label, line_style, new_figure, write_page
-from hueproof.reporting.run import confusion_figure
-from hueproof.training.run import holds_run
+from hueproof.reporting.page import label
 
-ANNOTATED = "annotated"
+_ANNOTATED = "annotated"
+_COLUMNS = "picture xmin ymin xmax ymax answer color hex L a b confidence label score"
 
-_SIDES = 256, 1024, 2048  # of an annotated picture's longer side: the least, the least with boxes, and the most
+# The longer side of an annotated picture, in px.
+_LEAST_SIDE = 256
+_LEAST_SIDE_WITH_BOXES = 1024
+_MOST_SIDE = 2048
+
+
+def write_tables(results: Sequence[ObjectColors], folder: Path) -> None:
+    """`colors.json`, and `colors.csv` with a row for each colour of each object."""
+    write_json(folder / "colors.json", [dataclasses.asdict(each) for each in results])
+    rows = []
+    for each in results:
+        for color in each.colors:
+            shade = (color.name, color.hex, *color.lab, round(color.confidence, 4))
+            rows.append([each.picture, *(each.box or [None] * 4), each.answer, *shade, each.label, each.score])
+    write_csv(folder / "colors.csv", _COLUMNS.split(), rows)
 
 
 @functools.cache
@@ -33,123 +41,80 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(Path(mpl.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size)
 
 
+def _tag_text(found: ObjectColors) -> str:
+    names = "+".join(color.name for color in found.colors)
+    doubt = "" if found.answer == names else "?"
+    kind = f"{label(found.label, 20)}: " if found.label and found.score is not None else ""
+    return f"{kind}{label(names)}{doubt} {found.colors[0].confidence:.0%}"
+
+
+def _draw_tag(canvas: Image.Image, found: ObjectColors, zoom: float) -> None:
+    """A white strip above the box, with a swatch for each colour and then the answer."""
+    draw = ImageDraw.Draw(canvas)
+    font = _font(max(12, max(canvas.size) // 85))
+    text = _tag_text(found)
+    height = font.size + 4
+    swatches = height * len(found.colors)
+    width = swatches + draw.textlength(text, font) + 6
+    left = max(0, min(found.box.left * zoom, canvas.width - width)) if found.box else 0
+    top = max(0, found.box.top * zoom - height) if found.box else 0
+    draw.rectangle([left, top, left + width, top + height], fill="white")
+    for number, color in enumerate(found.colors):
+        start = left + number * height
+        draw.rectangle([start, top, start + height, top + height], fill=color.hex, outline="black")
+    draw.text((left + swatches + 3, top + 1), text, fill="black", font=font)
+
+
 def annotate(image: Image.Image, objects: Sequence[ObjectColors]) -> Image.Image:
     """Each object's box in its first colour, under a tag with its swatches and its answer."""
-    longer = max(image.size)
-    zoom = min(max(longer, _SIDES[objects[0].box is not None]), _SIDES[2]) / longer
-    canvas = image.resize(
-        (max(1, round(image.width * zoom)), max(1, round(image.height * zoom))), Image.Resampling.BILINEAR
-    )
-    draw, size = ImageDraw.Draw(canvas), max(12, max(canvas.size) // 85)
-    for box, colour in ((each.box, each.colors[0].hex) for each in objects if each.box):
-        draw.rectangle([x * zoom for x in box], outline="white", width=4)
-        draw.rectangle([x * zoom for x in box], outline=colour, width=3)
+    least = _LEAST_SIDE_WITH_BOXES if objects[0].box else _LEAST_SIDE
+    zoom = min(max(*image.size, least), _MOST_SIDE) / max(image.size)
+    width, height = (max(1, round(side * zoom)) for side in image.size)
+    canvas = image.resize((width, height), Image.Resampling.BILINEAR)
+    draw = ImageDraw.Draw(canvas)
     for each in objects:
-        names = "+".join(color.name for color in each.colors)
-        text, height = f"{label(names)}{'?' * (each.answer != names)} {each.colors[0].confidence:.0%}", size + 4
-        width = height * len(each.colors) + draw.textlength(text, _font(size)) + 6
-        left, top = (each.box.left * zoom, each.box.top * zoom - height) if each.box else (0, 0)
-        left, top = max(0, min(left, canvas.width - width)), max(0, top)
-        draw.rectangle([left, top, left + width, top + height], "white")
-        for number, color in enumerate(each.colors):
-            draw.rectangle(
-                [left + number * height, top, left + (number + 1) * height, top + height], color.hex, "black"
-            )
-        draw.text((left + height * len(each.colors) + 3, top + 1), text, "black", _font(size))
+        if each.box:
+            corners = [corner * zoom for corner in each.box]
+            draw.rectangle(corners, outline="white", width=4)
+            draw.rectangle(corners, outline=each.colors[0].hex, width=3)
+    for each in objects:  # after all the boxes, so that none crosses a tag
+        _draw_tag(canvas, each, zoom)
     return canvas
 
 
-def colors_folder(out: PathLike, parts: Sequence[Pictures]) -> Path:
-    """The output folder, checked before the work."""
-    folder = Path(out).expanduser()
-    if holds_run(folder):
-        raise InputError(f"{folder} is a run; choose another folder")
-    inside = (folder / ANNOTATED).resolve()
-    for part in (part for part in parts if isinstance(part.source, Files) and inside.exists()):
-        if any(Path(part.name(n)).resolve().is_relative_to(inside) for n in range(len(part))):
-            raise InputError(f"{inside} holds some of the pictures, and they would be replaced; choose another folder")
-    return prepare_folder(folder)
+def _distinct(stems: Sequence[str]) -> list[str]:
+    """Each stem as it is where it comes first, and after that with a number that no other stem has."""
+
+    def key(stem: str) -> str:
+        return clean_name(stem).casefold()  # some file systems tell neither cases nor forms of an accent apart
+
+    wanted = set(map(key, stems))
+    numbers: dict[str, itertools.count[int]] = {}
+    names = []
+    for stem in stems:
+        if key(stem) in numbers:
+            numbered = (f"{stem} ({number})" for number in numbers[key(stem)])
+            names.append(next(name for name in numbered if key(name) not in wanted))
+        else:
+            numbers[key(stem)] = itertools.count(2)
+            names.append(stem)
+    return names
 
 
-def write_colors(results: Sequence[ObjectColors], folder: Path) -> None:
-    """`colors.json`, and `colors.csv` with a row for each colour of each object."""
-    write_json(folder / "colors.json", [dataclasses.asdict(each) for each in results])
-    header = "picture", "xmin", "ymin", "xmax", "ymax", "answer", "color", "hex", "L", "a", "b", "confidence"
-    rows = (
-        [
-            each.picture,
-            *(each.box or [""] * 4),
-            each.answer,
-            color.name,
-            color.hex,
-            *color.lab,
-            round(color.confidence, 4),
-        ]
-        for each in results
-        for color in each.colors
-    )
-    write_csv(folder / "colors.csv", header, rows)
-
-
-def write_annotated(
-    results: Sequence[ObjectColors], parts: Sequence[Pictures], counts: Sequence[int], folder: Path
-) -> None:
-    """`counts` says how many of the results belong to each picture. Pictures that share a name are numbered."""
-    rest, taken, jobs = iter(results), set[str](), list[tuple[list[ObjectColors], Path]]()
-    for objects in (list(itertools.islice(rest, count)) for count in counts):
-        stem = Path(objects[0].picture).stem if Path(objects[0].picture).is_file() else f"picture {len(jobs)}"
-        name = stem if stem.casefold() not in taken else f"{stem} ({len(jobs)})"
-        taken.add(name.casefold())
-        jobs.append((objects, folder / ANNOTATED / f"{name}.jpg"))
+def write_annotated(results: Sequence[ObjectColors], parts: Sequence[Objects], folder: Path) -> None:
+    """Draw the results on the pictures of the objects that they are for, as `annotated/STEM.jpg`."""
+    remaining = iter(results)
+    by_picture = [list(itertools.islice(remaining, len(inside))) for part in parts for inside in part.inside]
+    paths = (Path(found[0].picture) for found in by_picture)
+    stems = _distinct([path.stem if path.is_file() else f"picture {number}" for number, path in enumerate(paths)])
 
     def write(first: int, position: int, image: Image.Image) -> None:
-        objects, path = jobs[first + position]
-        with replacing(path) as temporary:
-            annotate(image, objects).save(temporary, quality=90, subsampling=0)
+        with replacing(folder / _ANNOTATED / f"{stems[first + position]}.jpg") as temporary:
+            annotate(image, by_picture[first + position]).save(temporary, quality=90, subsampling=0)
 
-    with task("Drawing", len(jobs)) as advance:
-        for first, part in zip(itertools.accumulate(map(len, parts), initial=0), parts, strict=False):
-            for _ in part.map(functools.partial(write, first)):
+    first = 0
+    with task("Drawing", len(by_picture)) as advance:
+        for part in parts:
+            for _ in part.pictures.map(functools.partial(write, first)):
                 advance()
-
-
-def _roc_figure(score: ColorScore) -> Figure:
-    figure = new_figure()
-    axes = figure.subplots()
-    axes.plot(*np.transpose(score.roc), **line_style(0))
-    axes.plot([0, 1], [0, 1], color="#999999", linewidth=1, linestyle=":")
-    axes.set(xlim=(-0.01, 1), ylim=(0, 1.01), xlabel="False positive rate", ylabel="True positive rate")
-    return figure
-
-
-def _error_figure(shares: Sequence[float]) -> Figure:
-    figure = new_figure()
-    axes = figure.subplots()
-    axes.bar(5 * np.arange(len(shares)), shares, 4.6, align="edge", color=COLOURS[0])
-    axes.set(xlabel="Distance in Lab from the true colour", ylabel="Share of objects")
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    return figure
-
-
-def _confusion_of_those_seen(rows: list[list[int]], classes: list[str]) -> Figure:
-    seen, numbers = np.unique(np.array(rows)[:, :2], return_inverse=True)
-    renumbered = np.column_stack([numbers.reshape(-1, 2), np.array(rows)[:, 2]])
-    return confusion_figure(renumbered.tolist(), [classes[number] for number in seen])
-
-
-def write_score(score: ColorScore, out: PathLike) -> Path:
-    """Write `score.html` and `score.json`, and return the page's path."""
-    folder = prepare_folder(out)
-    write_json(folder / "score.json", dataclasses.asdict(score))
-    tables = {
-        "First answers": score.confusions,
-        "Every colour from a probability of 0.55": score.thresholded_confusions,
-    }
-    with drawing():
-        figures = {"ROC curve": _roc_figure(score)}
-        if score.lab_error:
-            figures["Error of the first answer"] = _error_figure(score.lab_error.shares)
-        figures |= {title: _confusion_of_those_seen(rows, score.classes) for title, rows in tables.items() if rows}
-        return write_page(
-            folder / "score.html", "colors.html", title="Colour recognition", score=score, figures=figures
-        )
+            first += len(part.pictures)

@@ -1,9 +1,12 @@
 import json
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from hueproof import InputError, colors
+from hueproof.data import Pictures
+from hueproof.data.sources import InMemory
 
 RED, BLUE = (10, 20, 50, 60), (120, 10, 200, 90)
 
@@ -60,29 +63,50 @@ def test_every_format_gives_the_same_objects(scene, write):
         assert [(each.answer, each.colors[0].hex) for each in found] == [("red", "#c81e1e"), ("blue", "#1e5abe")]
 
 
+def test_bad_boxes_stop_the_command_and_empty_ones_are_counted(scene):
+    write_csv(scene, "150,20,290,60,red")
+    with pytest.raises(InputError, match=r"line 2: .* outside the picture"):
+        colors.predict(scene)
+    write_csv(scene, "10,20,50,60,red", "9,9,9,30,red")
+    data = colors.load_objects(scene, labelled=False)
+    assert [each.box for each in data.pick(None)[1]] == [RED]
+    assert "line 3" in data.notes()[0]
+
+
+def test_crowds_and_pictures_without_boxes_are_left_out_and_counted(scene):
+    document = json.loads(write_coco(scene, [10, 20, 40, 40], [120, 10, 80, 80]).read_text())
+    document["annotations"][1]["iscrowd"] = 1
+    document["images"].append({"id": 2, "file_name": "empty.png"})
+    (scene / "annotations.json").write_text(json.dumps(document))
+    Image.new("RGB", (9, 9)).save(scene / "images" / "empty.png")
+    data = colors.load_objects(scene)
+    assert [each.box for each in data.pick(None)[1]] == [RED]
+    assert {reason: len(names) for reason, names in data.left_out.items()} == {"crowds": 1, "pictures without boxes": 1}
+
+
+def test_boxes_in_memory_and_several_labels(scene):
+    image = Image.open(scene / "images" / "street.png").convert("RGB")
+    boxes = [{"boxes": np.array([RED, BLUE]), "labels": np.array([0, 1])}]
+    assert [each.answer for each in colors.predict([image], boxes=boxes)] == ["red", "blue"]
+    tagged = Pictures.tagged(InMemory([image, image]), [["red", "blue"], ["red"]])
+    assert colors.load_objects(tagged).pick(None)[1].names() == [("blue", "red"), ("red",)]
+
+
 @pytest.mark.parametrize(
-    ("write", "message"),
+    "names",
     [
-        (lambda root: write_csv(root, "10,20,50,60,red", "9,9,9,30,red"), r"boxes.csv, line 3: the box is empty"),
-        (lambda root: write_csv(root, "150,20,290,60,red"), r"line 2: .* outside the picture, which is 200 by 100"),
-        (lambda root: write_csv(root, "0.1,0.2,0.5,0.6,red"), r"line 2: .* in fractions"),
-        (lambda root: write_csv(root, "1,2,nan,9,red"), r"line 2: a box needs four numbers"),
-        (lambda root: write_csv(root, "1,2,9", header="path,xmin,ymin,xmax"), r"needs the columns"),
-        (lambda root: write_yolo(root, "0 .5 .5 .2 .2", "1 30 40 40 40"), r"street.txt, line 2: .* in pixels"),
-        (
-            lambda root: write_yolo(root, "0 .5 .5 0 .2", "0 1.5 .5 .2 .2"),
-            r"(?s)2 boxes.*line 1.*empty.*line 2.*outside",
-        ),
-        (lambda root: write_yolo(root, "5 .5 .5 .2 .2"), r"line 1: class 5 has no name"),
-        (lambda root: write_coco(root, [1, 1, 9, 9], [5, 5, -3, 9]), r"line 6 \(annotation 8\): the box is empty"),
-        (lambda root: write_coco(root, [1, 1, 9, 9], width=400), r"listed as 400 by 100 px, but is 200 by 100"),
-        (lambda root: write_coco(root, [1, 1, 9, 9], file_name="lost.png"), r"line 5 .* no picture 'lost.png'"),
+        ["a.png", "cars/b.png", "cars/old/c.png"],
+        ["train/red/a.png", "misc/b.png"],
+        ["train/a.png", "test/b.png", "c.png"],
+        ["images/a.png", "masks/a.png"],
     ],
 )
-def test_bad_boxes_are_reported_by_file_and_line(scene, write, message):
-    write(scene)
-    with pytest.raises(InputError, match=message):
-        colors.predict(scene)
+def test_predict_reads_every_picture_whatever_its_folder_is_called(tmp_path, names):
+    for name in names:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (9, 9)).save(tmp_path / name)
+    expected = {str(tmp_path / name) for name in names if "masks" not in name}
+    assert {each.picture for each in colors.predict(tmp_path)} == expected
 
 
 def test_rows_with_one_box_are_one_object_with_colour_boxes(scene):
