@@ -22,8 +22,8 @@ from hueproof.color.spaces import (
     rgb_to_linear,
     rgb_to_oklab,
 )
-from hueproof.color.staining import looks_like_he
 from hueproof.color.symmetry import Symmetry
+from hueproof.color.tissue import looks_like_he
 from hueproof.color.units import kelvin_to_mireds
 
 __all__ = [

@@ -161,7 +161,7 @@ _add(
     steps=7,
 )
 
-_add("white-balance", "white balance", "mireds", bounds=(-240, 240), steps=9)
+_add("white-balance", "white balance", "mireds", bounds=(-300, 300), steps=13)
 _add("tone", "tone curve", "stops", bounds=(-2, 2), steps=9)
 _add("contrast", "contrast", "stops", bounds=(-1.5, 1.5), steps=7)
 _add("channel-mix", "channel mixing", "", bounds=(-0.6, 0.6), steps=7, reversible=False)

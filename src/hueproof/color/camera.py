@@ -22,21 +22,22 @@ LEAKS = 6
 # A Canon EOS 550D's sensor, by the matrix that dcraw and LibRaw list for it. Cube++ measured its lights with one.
 RAW_FROM_XYZ = np.array([[6941, -1164, -857], [-3825, 11597, 2534], [-416, 1540, 6039]]) / 10_000
 _D65 = np.array([0.95047, 1.0, 1.08883])
-_TO_RAW, _FROM_RAW = with_inverse((RAW_FROM_XYZ * _D65) @ XYZ_FROM_LINEAR)
+RAW_FROM_LINEAR, LINEAR_FROM_RAW = with_inverse((RAW_FROM_XYZ * _D65) @ XYZ_FROM_LINEAR)
 # How the sensor's red and blue move against its green as the light gets warmer.
-RED_STOPS_PER_MIRED = 0.0044
-BLUE_STOPS_PER_MIRED = -0.0056
+RED_STOPS_PER_MIRED = 0.0038
+BLUE_STOPS_PER_MIRED = -0.0048
 # Pictures are rendered with more contrast than their scenes have, and that strengthens a cast too.
 RENDERING_GAMMA = 1.2
 
 MID_GREY = 0.46
 # A dark frame lies in the toe of the camera's curve, which adds contrast.
-CONTRAST_PER_DARK_STOP = 0.02
+CONTRAST_PER_DARK_STOP = 0.036
+_LEVELS_PER_LIGHT = 255 * 12.92  # near black
 # The variance of green's noise in linear light is READ_VARIANCE + SHOT_VARIANCE * light.
-READ_VARIANCE = 0.7 / 3294**2
-SHOT_VARIANCE = 0.1 / 3294
+READ_VARIANCE = 0.494 / _LEVELS_PER_LIGHT**2
+SHOT_VARIANCE = 0.135 / _LEVELS_PER_LIGHT
 # Between red, green and blue, as multiples of that variance.
-NOISE_COVARIANCE = np.array([[3.6, 0.55, 0.6], [0.55, 1.0, 0.25], [0.6, 0.25, 1.7]])
+NOISE_COVARIANCE = np.array([[3.03, 0.51, 0.48], [0.51, 1.0, 0.21], [0.48, 0.21, 1.77]])
 _NOISE_LENGTH = 16 * 8191  # 8191 is a prime, so the pattern does not line up with the rows of a picture
 _LEAST_VARIANCE = 1e-24  # a root is infinitely steep at zero
 
@@ -45,8 +46,8 @@ _LEAST_VARIANCE = 1e-24  # a root is infinitely steep at zero
 def _light_path(r: Value, g: Value, b: Value, gains: Any, leaks: Any) -> Any:
     """Where a colour in linear light ends up."""
     raw_red, raw_blue, magenta, green = gains
-    r, g, b = multiply(_TO_RAW, r, g, b)
-    r, g, b = multiply(_FROM_RAW, r * raw_red, g, b * raw_blue)
+    r, g, b = multiply(RAW_FROM_LINEAR, r, g, b)
+    r, g, b = multiply(LINEAR_FROM_RAW, r * raw_red, g, b * raw_blue)
     r, g, b = r * magenta, g * green, b * magenta
     return (
         r + (g - r) * leaks[0] + (b - r) * leaks[1],

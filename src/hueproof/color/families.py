@@ -129,17 +129,18 @@ class ShiftFamily:
         return pictures if images.ndim == 4 else pictures.reshape(images.shape)
 
 
+# docs/shifts.md says how each range was measured.
 CAMERA = ShiftFamily(
     "camera",
     ranges={
-        "white-balance": (-180.0, 180.0),
-        "tint": (-0.6, 0.6),
-        "exposure": (-3.0, 2.0),
+        "white-balance": (-200.0, 200.0),
+        "tint": (-0.45, 0.45),
+        "exposure": (-3.5, 1.7),
         "tone": (-1.0, 1.0),
-        "contrast": (-1.0, 0.5),
-        "channel-mix": (-0.3, 0.4),
-        "low-light": (-6.5, 0.0),
-        "noise": (0.0, 3.0),
+        "contrast": (-0.9, 0.45),
+        "channel-mix": (-0.3, 0.3),
+        "low-light": (-7.0, 0.0),
+        "noise": (0.0, 3.5),
         "jpeg": (0.0, 70.0),
     },
     chances={"low-light": 0.25, "noise": 0.25, "jpeg": 0.25},
@@ -147,14 +148,14 @@ CAMERA = ShiftFamily(
 STAIN = ShiftFamily(
     "stain",
     ranges={
-        "haematoxylin": (-1.0, 1.0),
-        "eosin": (-1.0, 1.0),
-        "haematoxylin-hue": (-25.0, 25.0),
+        "haematoxylin": (-0.9, 0.9),
+        "eosin": (-0.8, 0.8),
+        "haematoxylin-hue": (-20.0, 20.0),
         "eosin-hue": (-25.0, 25.0),
-        "white-balance": (-40.0, 40.0),
-        "tint": (-0.3, 0.3),
-        "exposure": (-0.7, 0.7),
-        "contrast": (-0.6, 0.6),
+        "white-balance": (-60.0, 60.0),
+        "tint": (-0.7, 0.7),
+        "exposure": (-1.0, 1.0),
+        "contrast": (-0.9, 0.9),
         "channel-mix": (-0.3, 0.3),
     },
 )

@@ -1,12 +1,10 @@
-"""Haematoxylin and eosin: changing each stain's amount and colour, and telling stained tissue from photographs."""
+"""Haematoxylin and eosin: changing each stain's amount and colour."""
 
 import math
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from hueproof.ops.arithmetic import Value, clip, formula, maximum
 from hueproof.ops.recolor import PixelProgram, recolor
@@ -92,13 +90,3 @@ _STAINING = PixelProgram(_prepare_stains, _restain, amount_count=len(PARTS))
 def restain(images: Tensor, amounts: Tensor) -> Tensor:
     """Pictures (B, 3, H, W), each stained anew by its row of `amounts` (B, 4), which has the columns `PARTS`."""
     return recolor(_STAINING, images, amounts)
-
-
-def looks_like_he(images: Tensor) -> bool:
-    """Whether pictures (..., 3, H, W), float or uint8, are mostly of tissue stained with haematoxylin and eosin."""
-    pixels = images.reshape(-1, *images.shape[-3:])
-    pixels = pixels / 255 if pixels.dtype == torch.uint8 else pixels.float()
-    red, green, blue = F.adaptive_avg_pool2d(pixels.cpu(), 32).flatten(2).unbind(1)
-    is_tissue = green < 0.8
-    is_stained = is_tissue & (red > green) & (blue > green)
-    return bool((is_stained.sum(1) > 0.95 * is_tissue.sum(1)).float().mean() > 0.5)

@@ -12,8 +12,8 @@ from hueproof.ops.whole_pixels import Pixel, convert, each, lowest
 from hueproof.transforms.normalizer import Normalizer, no_amounts, no_settings
 
 # Measured on the AMi-Br patches of five scanners.
-_USUAL_MEAN = (60.0, 30.0, -20.0)
-_USUAL_DEVIATION = (14.0, 9.0, 8.0)
+_USUAL_MEAN = (58.0, 32.1, -17.3)
+_USUAL_DEVIATION = (17.1, 9.7, 8.0)
 # A patch whose lightness varies less than this is bare glass, or flat.
 _LEAST_CONTRAST = 2.0
 _LEAST_DEVIATION = 0.25
