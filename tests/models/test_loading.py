@@ -109,6 +109,18 @@ def test_probabilities_are_not_activated_twice(photos):
     torch.testing.assert_close(rounded.checked(photos).softmax(1), logits.softmax(1), atol=0.01, rtol=0)
 
 
+def test_the_numbers_of_classes_are_not_taken_for_scores(photos):
+    for function, task in [
+        (lambda x: channel_means(x).argmax(1), "classification"),
+        (lambda x: x.argmax(1), "segmentation"),
+    ]:
+        model = hueproof.load(function, classes=["red", "green", "blue"])
+        assert model.task == task
+        assert torch.equal(model.checked(photos).argmax(1), function(photos))
+        with pytest.raises(InputError, match="--classes"):
+            hueproof.load(function).checked(photos)
+
+
 def test_one_of_several_outputs_must_be_chosen(photos):
     def features_and_logits(images):
         return images.flatten(1), channel_means(images)

@@ -1,9 +1,13 @@
 """Writing a model as one ONNX file that reads sRGB, or its colour map as a .cube file."""
 
+import contextlib
 import copy
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from hueproof.color.maps import ColorMap
@@ -23,7 +27,8 @@ from hueproof.outputs import output_file
 from hueproof.progress import log
 
 _TOLERANCE = 0.01  # relative; a faithful export is near 1e-5
-_SIZE_WITHOUT_FRAMING = (96, 128)
+_SIZES_WITHOUT_FRAMING = ((96, 128), (160, 96), (64, 192))
+_ODD_SIZE = (101, 75)
 _SUREST_BOXES = 20
 
 
@@ -71,6 +76,13 @@ def _write_onnx(model: Model, path: Path) -> None:
     example, *trials = _trial_batches(model)
     with torch.no_grad():
         wanted = [_outputs_for_any_size(model, images) for images in trials]
+        # Many networks take only sizes that they can halve several times, but the file must take all that they do.
+        with contextlib.suppress(InputError):
+            odd = _trial_pictures(model, len(trials[-1]), *_ODD_SIZE)
+            wanted.append(model.checked(odd))
+            trials.append(odd)
+    if model.task == "detection" and not any(len(found[0]["scores"]) for found in wanted):
+        log.warning(f"{model.name} finds nothing in the trial pictures, so check the file on a picture of your own.")
 
     log.info(f"Exporting {model.name}")
     failures = []
@@ -90,10 +102,10 @@ def _write_onnx(model: Model, path: Path) -> None:
 
 def _trial_batches(model: Model) -> list[Tensor]:
     """An example to export with, and then pictures to check with: of the model's own size, larger and smaller."""
-    height, width = _SIZE_WITHOUT_FRAMING if model.framing is None else model.framing.size
-    if model.framing is None:  # in steps that networks with skip connections take
-        sizes = [(height, width), (height + 64, width - 32), (height - 32, width + 64)]
+    if model.framing is None:
+        sizes = list(_SIZES_WITHOUT_FRAMING)
     else:
+        height, width = model.framing.size
         sizes = [
             (height + 37, width + 60),
             (height, width),
@@ -101,17 +113,22 @@ def _trial_batches(model: Model) -> list[Tensor]:
             (height - height // 3, width),
         ]
     batch = onnx_graphs.fixed_batch(model)
-    counts = [2, 3, 1, 1]
-    return [_detailed(made_up_pictures(batch or count, *size)) for count, size in zip(counts, sizes, strict=False)]
+    return [_trial_pictures(model, batch or count, *size) for count, size in zip((2, 3, 1, 1), sizes, strict=False)]
 
 
-def _detailed(images: Tensor) -> Tensor:
-    """Smooth pictures would hide a wrong resize."""
-    grain = torch.rand(images.shape, generator=torch.Generator().manual_seed(0))
-    return torch.lerp(images, grain, 0.3)
+def _trial_pictures(model: Model, count: int, height: int, width: int) -> Tensor:
+    """They have grain, since smooth ones would hide a wrong resize. A detector gets a portrait, to find something."""
+    grain = torch.rand(count, 3, height, width, generator=torch.Generator().manual_seed(0))
+    if model.task != "detection":
+        return torch.lerp(made_up_pictures(count, height, width), grain, 0.3)
+    from matplotlib.cbook import get_sample_data
+
+    with Image.open(get_sample_data("grace_hopper.jpg", asfileobj=False)) as portrait:
+        pixels = torch.from_numpy(np.array(portrait.resize((width, height)))).permute(2, 0, 1) / 255
+    return torch.lerp(pixels.expand_as(grain), grain, 0.05)
 
 
-def _outputs_for_any_size(model: Model, images: Tensor) -> Tensor | list[Detections]:
+def _outputs_for_any_size(model: Model, images: Tensor) -> Any:
     try:
         return model.checked(images)
     except InputError as error:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from hueproof.errors import InputError
@@ -61,7 +62,6 @@ def load(
         prompts: For CLIP and SigLIP, a text with `{}` for the class's name, several such texts, or a mapping from
             each class to its own texts.
 
-    >>> import torch
     >>> model = load(torch.nn.Conv2d(3, 2, 1), classes=["ground", "sky"])
     >>> model.task
     'segmentation'
@@ -85,7 +85,8 @@ def load(
     names, counts_from_one = _class_names(classes)
     options = Options(**{name: value for name, value in given.items() if name != "base"} | {"classes": names})
 
-    loaded = _open(model, base, options)
+    with torch.random.fork_rng([]):  # layers draw their first weights, which are then replaced
+        loaded = _open(model, base, options)
     for settle in (_with_task, _with_size, _with_pixels):
         loaded = settle(loaded, options)
     if names is not None:

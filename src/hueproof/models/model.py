@@ -16,9 +16,11 @@ from hueproof.models.outputs import (
     Activation,
     Detections,
     TaskName,
+    are_class_numbers,
     as_logits,
     checked_detections,
     checked_scores,
+    logits_of_numbers,
     probabilities,
 )
 
@@ -234,6 +236,8 @@ class Model(nn.Module):
     def _in_form(self, outputs: Any, pictures: int) -> Tensor | list[Detections]:
         if self.task == "detection":
             return checked_detections(outputs, pictures, self.classes)
+        if self.task != "embedding" and are_class_numbers(outputs):
+            return checked_scores(logits_of_numbers(outputs, self.classes), pictures, self.task)
         scores = checked_scores(outputs, pictures, self.task)
         if self.task == "embedding":
             return scores

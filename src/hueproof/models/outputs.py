@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from hueproof.errors import InputError
 
@@ -15,6 +16,7 @@ Detections = dict[str, Tensor]  # of one picture: `boxes` (N, 4) as corners in p
 DETECTION_KEYS = ("boxes", "labels", "scores")
 _SUM_TOLERANCE = 4e-3  # probabilities that were once float16 miss 1 by up to about a quarter of this
 _LEAST_PROBABILITY = 1e-30
+_SURE_LOGIT = 20.0
 _LEAST_SIGMOID = 1e-7  # float32 cannot come nearer to 1
 
 
@@ -36,6 +38,23 @@ def sums_to_one(scores: Tensor, tolerance: float = _SUM_TOLERANCE) -> bool:
 def probabilities(outputs: Tensor) -> Tensor:
     """Softmax, unless the outputs are probabilities already."""
     return outputs if sums_to_one(outputs) else outputs.softmax(1)
+
+
+def are_class_numbers(outputs: Any) -> bool:
+    """Whether a network has chosen already: whole numbers (B,) or (B, h, w), perhaps with an axis for one class."""
+    if not isinstance(outputs, Tensor) or outputs.is_floating_point() or outputs.dtype == torch.bool:
+        return False
+    return outputs.ndim in (1, 3) or (outputs.ndim in (2, 4) and outputs.shape[1] == 1)
+
+
+def logits_of_numbers(numbers: Tensor, classes: Sequence[str] | None) -> Tensor:
+    """Logits that are sure of the given classes. The error's message follows the model's name."""
+    if classes is None:
+        raise InputError("gives the numbers of classes and no scores, so it needs their names; pass --classes")
+    if numbers.numel() and not 0 <= numbers.min() <= numbers.max() < len(classes):
+        raise InputError(f"gave the classes {int(numbers.min())} to {int(numbers.max())}, but has {len(classes)} names")
+    numbers = numbers[:, 0] if numbers.ndim in (2, 4) else numbers
+    return F.one_hot(numbers.long(), len(classes)).movedim(-1, 1) * _SURE_LOGIT
 
 
 def checked_scores(outputs: Any, pictures: int, task: TaskName) -> Tensor:

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from hueproof.models.model import device_of
-from hueproof.models.outputs import Activation, TaskName, is_bounded, sums_to_one
+from hueproof.models.outputs import Activation, TaskName, are_class_numbers, is_bounded, sums_to_one
 from hueproof.nn.check import evaluating
 
-USUAL_SIZES = ((64, 64), (224, 224), (32, 32))
+USUAL_SIZES = tuple((side, side) for side in (64, 224, 32, 28, 96, 128, 256))
 _ROUNDED_SUM = 0.05  # how far probabilities in eight bits may be from a sum of 1
 _OVERDRIVE = 1000
 
@@ -60,7 +60,8 @@ def probe(network: nn.Module, sizes: Sequence[tuple[int, int]] = USUAL_SIZES) ->
 
 
 def _with_classes(outputs: Tensor) -> Tensor:
-    return outputs[:, None] if outputs.ndim == 1 else outputs
+    lacks_the_axis = outputs.ndim == 1 or (outputs.ndim == 3 and are_class_numbers(outputs))
+    return outputs[:, None] if lacks_the_axis else outputs
 
 
 def _activation(network: nn.Module, images: Tensor, scores: Tensor) -> Activation:

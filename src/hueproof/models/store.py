@@ -152,8 +152,7 @@ def read_model(folder: Path, open_base: Callable[[TaskName], Model] | None = Non
     _check_onnx_copy(folder, description)
 
     try:
-        with torch.random.fork_rng([]):
-            model = _assemble(folder, description, base)
+        model = _assemble(folder, description, base)
         is_same_code = base is None or _fits_base(model, description, tensors)
         if is_same_code:
             _load_weights(model, tensors)

@@ -66,7 +66,7 @@ def predict(
     for note in (*dataset.notes(), *loaded.assumptions):
         log.info(note)
 
-    inputs = [loaded.spec, *loaded.load_options.values(), *dataset.paths]
+    inputs = [loaded.spec, *map(loaded.load_options.get, ("classes", "weights", "prompts")), *dataset.paths]
     with contextlib.nullcontext() if out is None else output_folder(out, "predict", inputs) as folder:
         with processes.on_device(device):
             mine = list(_answers(loaded, pictures, kind, wishes))

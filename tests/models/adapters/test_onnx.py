@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+import transformers as hf
 from PIL import Image
 
 import hueproof
@@ -96,6 +97,14 @@ def test_probabilities_in_half_precision_stay_as_they_are(onnx_file, photos):
     torch.testing.assert_close(hueproof.load(path).checked(photos).softmax(1), expected, atol=1e-3, rtol=0)
 
 
+def test_the_files_that_hugging_face_exports_beside_it_are_read(onnx_file, photos, tmp_path):
+    hf.ViTConfig(id2label={0: "red", 1: "green", 2: "blue"}).save_pretrained(tmp_path)
+    hf.ViTImageProcessor(size=48).save_pretrained(tmp_path)
+    model = hueproof.load(onnx_file(means_graph()))
+    assert (model.classes, model.framing.size, model.assumptions) == (("red", "green", "blue"), (48, 48), ())
+    torch.testing.assert_close(model(photos), 2 * photos.mean((2, 3)) - 1)
+
+
 def test_one_sigmoid_output(onnx_file, photos):
     model = hueproof.load(onnx_file(means_graph("float[B,1,48,48]", last="Sigmoid")), classes=["no", "yes"])
     torch.testing.assert_close(model.checked(photos).softmax(1)[:, 1:], model(photos))
@@ -128,6 +137,7 @@ def test_layouts_of_detectors_are_told_apart():
     assert find_layout(torch.cat([boxes, scores], 2), None) == ("objectness", 2)
     assert find_layout(torch.cat([boxes, scores[..., :2]], 2), 1) == ("objectness", 1)
     assert find_layout(torch.cat([boxes, scores[..., :1], labels], 2), 3) == ("final", 3)
+    assert find_layout(torch.cat([boxes, scores], 2).mT, 2) is None  # a class name is missing
     assert find_layout(torch.randn(1, 197, 64), None) is None
 
 

@@ -55,6 +55,15 @@ def test_a_bare_module_gets_its_normalisation_unless_another_is_given(blotchy):
     torch.testing.assert_close(plain(framed[..., :32, :32]), module(framed[..., :32, :32]))
 
 
+def test_a_bare_module_with_another_head(photos):
+    module = timm.create_model("test_resnet").eval()
+    module.fc = torch.nn.Sequential(torch.nn.Linear(module.num_features, 1), torch.nn.Sigmoid())
+    model = hueproof.load(module)
+    torch.testing.assert_close(model.checked(photos).softmax(1)[:, 1:], model(photos))
+    module.fc = torch.nn.Identity()
+    assert hueproof.load(module).task == "embedding"
+
+
 @pytest.mark.parametrize("prefix", ["timm:local-dir:", "hf:", ""])
 def test_ones_own_folder(prefix, tmp_path, blotchy):
     module = timm.create_model("test_vit", num_classes=3, depth=1).eval()

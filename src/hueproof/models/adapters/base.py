@@ -8,6 +8,7 @@ from typing import Any, Self
 from torch import Tensor, nn
 
 from hueproof.models.origins import ForeignOrigin
+from hueproof.models.outputs import Activation
 from hueproof.models.preprocessing import PixelFormat
 
 
@@ -30,6 +31,18 @@ class Adapter(nn.Module):
         adapter = copy.copy(self)
         adapter.pixels = pixels
         return adapter
+
+
+def count_outputs(head: nn.Module) -> int:
+    """From the last layer that has weights, since users replace heads without telling the model. 0 if there is none."""
+    layers = [layer for layer in head.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+    return len(layers[-1].weight) if layers else 0
+
+
+def activation_of(head: nn.Module) -> Activation:
+    """A head that a user put on may end in an activation."""
+    *_, last = head.modules()
+    return "sigmoid" if isinstance(last, nn.Sigmoid) else "softmax" if isinstance(last, nn.Softmax) else "none"
 
 
 def first_line(error: BaseException) -> str:

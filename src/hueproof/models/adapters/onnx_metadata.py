@@ -70,7 +70,10 @@ def _stated_beside(path: Path, classes: list[str] | None) -> Stated:
     config = read_json(path.parent / "config.json")
     if classes is None and isinstance(config, dict) and "id2label" in config:
         classes = _in_order(path, "id2label", config["id2label"])
-    imitation = processors.imitate(transformers.read_processor(path.parent))
+    try:
+        imitation = processors.imitate(transformers.read_processor(path.parent))
+    except InputError:  # as without the `hf` extra. The file then counts as silent, which is reported
+        imitation = None
     if imitation is None:
         return Stated(classes)
     is_bgr = imitation.pixels.channels == "bgr"

@@ -10,7 +10,7 @@ from timm.models._hub import load_model_config_from_path
 from torch import Tensor
 
 from hueproof.errors import InputError
-from hueproof.models.adapters.base import Adapter, first_line, real_names
+from hueproof.models.adapters.base import Adapter, activation_of, count_outputs, first_line, real_names
 from hueproof.models.adapters.checkpoints import Checkpoint
 from hueproof.models.model import Model, make_model
 from hueproof.models.options import Options
@@ -43,22 +43,21 @@ def pixels_of(config: dict[str, Any]) -> PixelFormat:
     return PixelFormat.of(config["mean"], config["std"], "grey" if channels == 1 else "rgb")
 
 
-def _model(module: Any, config: dict[str, Any], origin: TimmOrigin | CodeOrigin, name: str, **more: Any) -> Model:
+def _model(module: Any, config: dict[str, Any], origin: TimmOrigin | CodeOrigin, name: str, outputs: int) -> Model:
     """The names in `config` count only if there is one for each output: a new head keeps the old configuration."""
     classes = real_names(config.get("label_names"))
-    if classes is not None and len(classes) != max(module.num_classes, 2):
+    if classes is not None and len(classes) != max(outputs, 2):
         classes = None
-    if classes is None and module.num_classes and (subset := infer_imagenet_subset(module)):
+    if classes is None and (subset := infer_imagenet_subset({"num_classes": outputs})):
         classes = ImageNetInfo(subset).label_descriptions()
     return make_model(
         TimmNetwork(module, origin),
         timm_framing(config),
-        classes if module.num_classes else None,
-        task="classification" if module.num_classes else "embedding",
+        classes if outputs else None,
+        task="classification" if outputs else "embedding",
         activation="none",
         name=name,
         origin=origin,
-        **more,
     )
 
 
@@ -76,7 +75,7 @@ def open_published(name: str, pretrained: bool = True) -> Model:
     module = _create(name, {}, pretrained)
     config = module.pretrained_cfg
     tagged = f"{config['architecture']}.{config['tag']}" if config.get("tag") else name
-    return _model(module, config, TimmOrigin(name=tagged, pixels=pixels_of(config)), f"timm:{name}")
+    return _model(module, config, TimmOrigin(name=tagged, pixels=pixels_of(config)), f"timm:{name}", module.num_classes)
 
 
 def open_repository(source: str, name: str) -> Model:
@@ -90,7 +89,7 @@ def open_repository(source: str, name: str) -> Model:
     if config.get("fixed_input_size"):
         arguments["img_size"] = list(config["input_size"][1:])
     origin = TimmOrigin(name=architecture, arguments=arguments, pixels=pixels_of(config))
-    return _model(module, config, origin, name)
+    return _model(module, config, origin, name, module.num_classes)
 
 
 def open_checkpoint(checkpoint: Checkpoint, architecture: str | None, options: Options) -> Model:
@@ -122,7 +121,8 @@ def open_checkpoint(checkpoint: Checkpoint, architecture: str | None, options: O
 
     name = checkpoint.path.name
     origin = TimmOrigin(name=architecture, arguments=arguments, pixels=pixels_of(config), guessed=_ALL_GUESSED)
-    return _model(module, config, origin, name, assumptions=[] if settings else _assumptions(name, config))
+    model = _model(module, config, origin, name, module.num_classes)
+    return model if settings else model.replace(assumptions=_assumptions(name, config))
 
 
 def _weight_side(checkpoint: Checkpoint, layers: str | tuple[str, ...] | None, axis: int) -> int:
@@ -145,7 +145,10 @@ def adapt_module(module: Any, name: str) -> Model:
     sides = getattr(getattr(module, "patch_embed", None), "img_size", None) or config["input_size"][1:]
     config["input_size"] = (getattr(module, "in_chans", config["input_size"][0]), *sides)
     origin = CodeOrigin(pixels=pixels_of(config), guessed=_ALL_GUESSED)
-    return _model(module, config, origin, name, assumptions=_assumptions(name, config))
+    head = module.get_classifier()
+    head = head[0] if isinstance(head, tuple) else head  # a distilled model has two
+    model = _model(module, config, origin, name, count_outputs(head))
+    return model.replace(activation=activation_of(head), assumptions=_assumptions(name, config))
 
 
 def rebuild(origin: TimmOrigin) -> TimmNetwork:

@@ -7,7 +7,7 @@ from torchvision import models
 
 from hueproof.errors import InputError, unknown
 from hueproof.framing import Framing
-from hueproof.models.adapters.base import first_line
+from hueproof.models.adapters.base import activation_of, count_outputs, first_line
 from hueproof.models.adapters.checkpoints import Checkpoint
 from hueproof.models.adapters.python import PythonNetwork
 from hueproof.models.model import Model, make_model
@@ -138,9 +138,7 @@ def _usual_pixels(task: TaskName) -> PixelFormat:
 
 def _count_classes(module: Any, task: TaskName) -> int | None:
     if task != "detection":
-        head = module if task == "classification" else module.classifier
-        layers = [layer for layer in head.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
-        return len(layers[-1].weight) if layers else None
+        return count_outputs(module if task == "classification" else module.classifier)
     if hasattr(module, "roi_heads"):
         return getattr(getattr(module.roi_heads.box_predictor, "cls_score", None), "out_features", None)
     head = getattr(module.head, "classification_head", None)
@@ -163,14 +161,12 @@ def _guessed_model(
         assumptions.append(f"{name} was given pictures normalised as for ImageNet (see --mean and --std).")
     if classes is not None:
         assumptions.append(f"{name} was taken to have the classes of torchvision's weights (see --classes).")
-    # A head that the user put on may end in an activation.
-    has_activation = isinstance(list(module.modules())[-1], nn.Sigmoid | nn.Softmax)
     return make_model(
         _network(module, origin, task),
         framing,
         classes,
         task=task,
-        activation=None if has_activation else "none",
+        activation=activation_of(module),
         name=name,
         origin=origin,
         assumptions=assumptions,

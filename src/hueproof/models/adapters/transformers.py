@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -50,12 +51,19 @@ def _library() -> Any:
 
 @contextlib.contextmanager
 def _fetching(what: str) -> Iterator[None]:
+    """The library's own report on the weights is kept quiet, since `_check_loading` judges them."""
+    logger = logging.getLogger("transformers")
+    _library()  # which sets that logger's level
+    level = logger.level
+    logger.setLevel(logging.ERROR)
     try:
         yield
     except InputError:
         raise
     except Exception as error:  # the hub's client raises its own kinds, and those of its HTTP library
         raise InputError(f"cannot get {what}: {first_line(error)}") from error
+    finally:
+        logger.setLevel(level)
 
 
 def read_config(source: str) -> Any:

@@ -27,18 +27,24 @@ def find_layout(outputs: Tensor, classes: int | None) -> tuple[YoloLayout, int |
     """
     if outputs.ndim != 3:
         return None
-    _, rows, columns = outputs.shape
-    if classes is not None and rows == 4 + classes and is_bounded(outputs[:, 4:]):
-        return "classes-first", classes
+    if count := _count_scores(outputs.mT, classes):
+        return "classes-first", count
+    columns = outputs.shape[2]
     if columns >= 6 and is_bounded(outputs[..., 4]) and _are_labels(outputs[..., 5]) and (columns == 6 or classes):
         return "final", classes
-    count = rows - 4 if classes is None else classes
-    if 0 < count <= rows - 4 and is_bounded(outputs[:, 4 : 4 + count]) and not is_bounded(outputs[:, :4]):
-        return "classes-first", count
-    count = columns - 5 if classes is None else classes
-    if 0 < count <= columns - 5 and is_bounded(outputs[..., 4 : 5 + count]) and not is_bounded(outputs[..., :4]):
-        return "objectness", count
-    return None
+    count = _count_scores(outputs, classes and classes + 1)
+    return ("objectness", count - 1) if count > 1 else None
+
+
+def _count_scores(rows: Tensor, expected: int | None) -> int:
+    """How many scores follow the box in rows (B, N, 4 + scores + others), or 0 if they are not laid out so."""
+    count = expected or rows.shape[2] - 4
+    boxes = rows[..., :4]
+    scores = rows[..., 4 : 4 + count]
+    others = rows[..., 4 + count :]
+    are_more_scores = others.numel() > 0 and is_bounded(others)
+    fits = 0 < count == scores.shape[2] and is_bounded(scores) and not is_bounded(boxes) and not are_more_scores
+    return count if fits else 0
 
 
 def _are_labels(values: Tensor) -> bool:

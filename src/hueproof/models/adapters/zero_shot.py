@@ -1,5 +1,6 @@
 """Turning class names into the text embeddings that CLIP and SigLIP compare pictures with."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -29,7 +30,13 @@ def prompts_for(classes: Sequence[str], prompts: Prompts | None) -> list[list[st
     templates = _texts(DEFAULT_PROMPT if prompts is None else prompts)
     if without := [template for template in templates if "{}" not in template]:
         raise InputError(f"the prompt {without[0]!r} needs {{}} where the class's name goes")
-    return [[template.replace("{}", name.replace("_", " ")) for template in templates] for name in classes]
+    return [[template.replace("{}", _in_words(name)) for template in templates] for name in classes]
+
+
+def _in_words(name: str) -> str:
+    """`n01440764 tench, Tinca tinca` is a tench."""
+    has_id = re.match(r"n\d{8}[\s_]+([^,]+)", name)
+    return (has_id[1] if has_id else name).replace("_", " ")
 
 
 def _texts(given: Any) -> list[str]:
