@@ -5,9 +5,10 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from timm.utils import ModelEmaV2
+from torch.optim import swa_utils
 
 from hueproof import InputError, nn
-from hueproof.nn import tiled
 
 
 def by_the_equation(layer, features):
@@ -80,28 +81,68 @@ def test_large_features_go_in_several_chunks_by_default(stride, method):
     assert_equals_the_equation(layer, features)
 
 
-@pytest.mark.parametrize("shares_blocks", [False, True])
+@pytest.mark.parametrize("threads", [2, 5], indirect=True)
+@pytest.mark.parametrize("shape", [(1, 19, 4, 9, 7), (1, 19, 4, 61, 42), (7, 19, 4, 23, 22)])
 @pytest.mark.parametrize(("kernel", "stride", "dilation"), [(3, 1, 1), (3, 2, 1), (1, 2, 1), (5, 1, 2)])
-def test_threads_agree_however_the_work_is_divided(monkeypatch, shares_blocks, kernel, stride, dilation):
-    limits = {"_SMALL_FILTERS": 0 if shares_blocks else 1 << 30, "_SHARED_BLOCK": 1, "_SHARED_TILES": 50, "_STRIP": 999}
-    for name, value in limits.items():
-        monkeypatch.setattr(tiled, name, value)
-    layer = nn.GroupConv2d("hue4", 19, 70, kernel, stride, kernel // 2, dilation)
-    threads = torch.get_num_threads()
-    try:
-        torch.set_num_threads(2)
-        assert_equals_the_equation(layer, torch.randn(3, 19, 4, 31, 22))
-    finally:
-        torch.set_num_threads(threads)
+def test_threads_agree_however_the_work_is_divided(threads, shape, kernel, stride, dilation):
+    layer = nn.GroupConv2d("hue4", 19, 70, kernel, stride, kernel // 2, dilation, separable=True)
+    assert_equals_the_equation(layer, torch.randn(shape))
 
 
-@given(st.sampled_from([5, 7, (9, 3)]), pairs, st.integers(0, 4), st.booleans())
-def test_a_lift_with_a_large_kernel_equals_conv2d(kernel, stride, padding, bias):
-    lift, images = nn.LiftConv2d("hue3", 3, 21, kernel, stride, padding, bias=bias), torch.rand(2, 3, 15, 12)
+@pytest.mark.parametrize("separable", [False, True])
+@pytest.mark.parametrize("method", ["tiled", "winograd"])
+def test_wide_layers_are_summed_over_several_pieces(method, separable):
+    layer = nn.GroupConv2d("hue3", 170, 150, 3, padding=1, separable=separable, method=method)
+    assert_equals_the_equation(layer, torch.randn(2, 170, 3, 7, 6))
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda features: features[..., 1::2, ::3],
+        lambda features: features[1:, :, :, :, 2:],
+        lambda features: features.transpose(3, 4),
+        lambda features: features[:1, :, :1].expand(2, -1, 3, -1, -1),
+    ],
+)
+def test_features_may_have_any_strides(view):
+    features = torch.randn(2, 3, 14, 15, 9).movedim(-1, 1)
+    assert_equals_the_equation(nn.GroupConv2d("hue3", 9, 9, 3), view(features))
+
+
+@pytest.mark.parametrize("kind", [nn.GroupConv2d, nn.LiftConv2d])
+@pytest.mark.parametrize(
+    "change",
+    [{"dilation": (2, 2)}, {"padding": 2}, {"padding": "same"}, {"stride": (2, 1)}, {"padding_mode": "reflect"}],
+)
+def test_geometry_may_be_changed_after_construction(kind, change):
+    changed = kind("hue3", 3, 8, 3, padding=1)
+    built = kind("hue3", 3, 8, 3, **({"padding": 1} | change))
+    built.load_state_dict(changed.state_dict())
+    inputs = torch.rand(8, 3, 3, 40, 40) if kind is nn.GroupConv2d else torch.rand(2, 3, 9, 9)
+    changed(inputs)
+    for name, value in change.items():
+        setattr(changed, name, value)
+    assert_near(changed(inputs), built(inputs))
+
+
+@pytest.mark.parametrize("name", ["weight", "spatial_weight", "bias"])
+def test_weights_of_a_wrong_shape_never_reach_a_loop(name):
+    layer = nn.GroupConv2d("hue3", 32, 32, 3, separable=True)
+    setattr(layer, name, torch.nn.Parameter(getattr(layer, name)[..., :5].detach()))
+    with pytest.raises(RuntimeError):
+        layer(torch.rand(2, 32, 3, 20, 20))
+
+
+@given(st.sampled_from([1, 3, 7, (9, 3)]), pairs, st.integers(0, 4), st.booleans(), st.booleans(), st.integers(1, 2))
+def test_a_lift_equals_conv2d_on_turned_pictures(kernel, stride, padding, bias, uniform, stacked):
+    mean = (0.4, 0.4, 0.4) if uniform else (0.5, 0.4, 0.3)
+    lift = nn.LiftConv2d("hue3", 3 * stacked, 21, kernel, stride, padding, bias=bias, mean=mean, std=0.5)
+    images = torch.rand(2, 3 * stacked, 15, 12)
     inputs = [images.requires_grad_(), *lift.parameters()]
-    views = (images.roll(-turn, 1) for turn in range(3))
+    turned = (images.unflatten(1, (-1, 3)).roll(-turn, 2) for turn in range(3))
+    views = (((each - torch.tensor(mean).view(3, 1, 1)) / 0.5).flatten(1, 2) for each in turned)
     expected = torch.stack([torch.nn.functional.conv2d(x, lift.weight, lift.bias, stride, padding) for x in views], 2)
-    assert lift.can_fuse(images)
     assert_near(found := lift(images), expected)
     for pair in zip(*(torch.autograd.grad(y.square().sum(), inputs) for y in (found, expected)), strict=True):
         assert_near(*pair)
@@ -109,7 +150,9 @@ def test_a_lift_with_a_large_kernel_equals_conv2d(kernel, stride, padding, bias)
 
 def test_the_method_follows_dtype_and_size():
     layer = nn.GroupConv2d("hue3", 32, 32, 3)
-    assert layer.method_for(torch.rand(1, 32, 3, 4, 4)) == "dense"
+    assert layer.method_for(torch.rand(1, 32, 3, 4, 4)) == "tiled"
+    with torch.autocast("cpu", torch.bfloat16):
+        assert layer.method_for(torch.rand(4, 32, 3, 32, 32)) == "winograd"
     assert layer.double().method_for(torch.rand(4, 32, 3, 32, 32).double()) == "fourier"
     with pytest.raises(InputError, match="3x3"):
         nn.GroupConv2d("hue3", 4, 4, 5, method="winograd")(torch.rand(1, 4, 3, 9, 9))
@@ -131,7 +174,7 @@ def test_a_spell_in_half_precision_leaves_the_tables_exact():
         lambda layer: torch.optim.Adam(layer.parameters(), 0.1, fused=True).step(),
     ],
 )
-def test_cached_filters_never_go_stale(change):
+def test_any_change_to_the_weights_shows_at_once(change):
     layer, features = (
         nn.GroupConv2d("hue3", 5, 7, 3, separable=True, method="winograd").eval(),
         torch.randn(1, 5, 3, 9, 9),
@@ -141,6 +184,45 @@ def test_cached_filters_never_go_stale(change):
         layer(features)
         change(layer)
         assert_near(layer(features), by_the_equation(layer, features))
+
+
+def test_identity_filters_can_be_replaced_by_permuted_ones():
+    layer = nn.GroupConv2d("hue3", 8, 8, 1, bias=False, method="tiled").eval()
+    features = torch.randn(1, 8, 3, 4, 4)
+    with torch.no_grad():
+        for _ in range(50):
+            for order in (torch.arange(8), torch.randperm(8)):
+                layer.copy_plain(torch.eye(8)[order, :, None, None])
+                assert_near(layer(features), features[:, order])
+
+
+def soup(layers):
+    states = [layer.state_dict() for layer in layers]
+    return {key: sum(state[key] for state in states) / len(states) for key in states[0]}
+
+
+def timm_average(layers):
+    average = ModelEmaV2(layers[0], decay=0.9)
+    for layer in layers * 20:
+        average.update(layer)
+    return average.module.state_dict()
+
+
+@pytest.mark.parametrize("average", [soup, timm_average])
+def test_averaged_weights_still_name_their_group(average):
+    state = average([nn.GroupConv2d("hue3+val2:-0.5..1", 3, 4, 3) for _ in range(3)])
+    nn.GroupConv2d("hue3+val2:-0.5..1", 3, 4, 3).load_state_dict(state)
+    with pytest.raises(RuntimeError, match=r"made for the group 'hue3\+val2:-0.5..1'"):
+        nn.GroupConv2d("hue6", 3, 4, 3).load_state_dict(state)
+
+
+def test_averaging_buffers_leaves_the_tables_alone():
+    layer = nn.GroupConv2d("hue8", 2, 2, 1, method="dense")
+    average = swa_utils.AveragedModel(layer, multi_avg_fn=swa_utils.get_ema_multi_avg_fn(0.9), use_buffers=True)
+    for _ in range(5):
+        average.update_parameters(layer)
+    features = torch.randn(1, 2, 8, 3, 3)
+    assert_near(average(features), layer(features))
 
 
 @pytest.mark.parametrize(("first", "second"), [("hue3", "lab-hue3"), ("hue3", "hue4"), ("sat3", "sat3:0..1")])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from hueproof import InputError, nn
-from hueproof.color import ACTIONS, shift_hue
+from hueproof.color import shift_hue
 
 
 def small_network(group, lift=None, method="auto"):
@@ -60,12 +60,10 @@ def test_normalisation_follows_the_lift(photos):
         nn.LiftConv2d("hue3", 3, 5, 3, lift="filters", **options)
 
 
-@given(st.integers(1, 20), st.booleans(), st.booleans(), st.sampled_from([0.1, None]))
-def test_batch_norm_equals_pytorch(channels, with_residual, relu, momentum):
-    ours, theirs = (
-        nn.GroupBatchNorm(channels, momentum=momentum),
-        torch.nn.BatchNorm3d(channels, momentum=momentum).double(),
-    )
+@given(st.integers(1, 20), st.booleans(), st.booleans(), st.sampled_from([0.1, None]), st.booleans())
+def test_batch_norm_equals_pytorch(channels, with_residual, relu, momentum, tracks):
+    ours = nn.GroupBatchNorm(channels, momentum=momentum, track_running_stats=tracks)
+    theirs = torch.nn.BatchNorm3d(channels, momentum=momentum, track_running_stats=tracks).double()
     ours.weight.data.normal_(), ours.bias.data.normal_()
     theirs.load_state_dict(ours.state_dict())
     features, residual = (torch.randn(4, channels, 3, 9, 7).add(offset).requires_grad_() for offset in (20, 0))
@@ -83,14 +81,44 @@ def test_batch_norm_equals_pytorch(channels, with_residual, relu, momentum):
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), check_dtype=False)
 
 
-@given(st.integers(1, 4), st.integers(1, 3), st.booleans(), st.integers(1, 11))
-def test_max_pool_equals_pytorch_even_with_ties(size, stride, pads, channels):
-    features, padding = torch.randint(4, (2, channels, 3, 9, 8)).float().requires_grad_(), pads * (size // 2)
-    found = nn.GroupMaxPool2d(size, stride, padding)(features)
-    expected = F.max_pool3d(features, (1, size, size), (1, stride, stride), (0, padding, padding))
-    assert torch.equal(found, expected)
+@pytest.mark.parametrize("options", [{"bias": False}, {"affine": False}])
+@pytest.mark.parametrize("training", [False, True])
+def test_batch_norm_without_a_bias_or_any_weights(options, training):
+    features = torch.randn(4, 8, 3, 5, 5, requires_grad=True)
+    found = nn.GroupBatchNorm(8, **options).train(training)(features)
+    expected = torch.nn.BatchNorm3d(8, affine=False).train(training)(features)
+    torch.testing.assert_close(found, expected)
     direction = torch.randn_like(found)
     torch.testing.assert_close(*(torch.autograd.grad(y, features, direction) for y in (found, expected)))
+
+
+sizes = st.tuples(st.integers(1, 4), st.integers(1, 4))
+
+
+@given(sizes, sizes, st.booleans(), st.integers(1, 19), st.booleans())
+def test_max_pool_equals_pytorch_even_with_ties(size, stride, pads, channels, builds_graph):
+    features = torch.randint(4, (2, 3, 9, 8, channels)).movedim(-1, 1).float().requires_grad_()
+    padding = [pads * (side // 2) for side in size]
+    found = nn.GroupMaxPool2d(size, stride, padding)(features)
+    expected = F.max_pool3d(features, (1, *size), (1, *stride), (0, *padding))
+    assert torch.equal(found, expected)
+    direction = torch.randn_like(found)
+    gradients = (torch.autograd.grad(y, features, direction, create_graph=builds_graph) for y in (found, expected))
+    torch.testing.assert_close(*gradients)
+
+
+def test_the_check_runs_where_there_is_no_float64(photos):
+    class Float32Only(torch.Tensor):
+        """Like a tensor on Apple's GPUs."""
+
+        def double(self):
+            raise TypeError("this device has no float64")
+
+        def cpu(self):
+            return self.as_subclass(torch.Tensor)
+
+    lift = nn.LiftConv2d("hue3", 3, 4, 3)
+    assert nn.equivariance_error(lambda images: lift(images).as_subclass(Float32Only), "hue3", photos) < 1e-5
 
 
 def test_nan_is_not_swallowed(photos):
@@ -150,48 +178,3 @@ def test_a_permuting_head_rolls_its_orbits_and_keeps_fixed_classes():
     head, features = nn.PermutingLinear("hue3", 5, [(0, 2), (1, None), (0, 0), (0, 1)]), torch.randn(2, 5, 3)
     torch.testing.assert_close(head(features.roll(1, 2)), head(features)[:, [3, 1, 0, 2]])
     torch.testing.assert_close(nn.to_plain(head)(features), head(features))
-
-
-def balanced_pictures():
-    red, rows, columns = torch.tensor([0.8, 0.2, 0.2]).view(3, 1, 1), torch.arange(32)[:, None], torch.arange(32)
-    turns = [
-        180 * (columns >= 16),
-        180 * (rows >= 16),
-        180 * ((rows + columns) % 2),
-        120 * (columns % 3),
-        columns * 11.25,
-    ]
-    painted = [
-        shift_hue(red.expand(32, 32, 3, 1, 1), turn.expand(32, 32).float())[..., 0, 0].permute(2, 0, 1)
-        for turn in turns
-    ]
-    speck = torch.full((3, 32, 32), 0.5)
-    speck[:, :1, :1] = red
-    return torch.stack([*painted, speck, torch.rand(32, 32).expand(3, -1, -1), torch.zeros(3, 32, 32)])
-
-
-@given(st.floats(-360, 360))
-def test_canonical_hue_on_photos_greys_and_balanced_hues(photos, degrees):
-    for images in (photos, balanced_pictures()):
-        canonical = nn.Canonical("hue")
-        torch.testing.assert_close(canonical(shift_hue(images, degrees)), canonical(images), atol=1e-4, rtol=0)
-
-
-@pytest.mark.parametrize(
-    ("form", "action", "amount"),
-    [
-        ("exposure", "exposure", -2.5),
-        ("wb", "temperature", 1.5),
-        ("wb", "tint", -1.0),
-        ("wb", "exposure", 1.0),
-        ("sat", "sat-gain", -2.0),
-        ("sat", "sat", 0.2),
-        ("sat-gain", "sat-gain", 0.5),
-        ("sat-power", "sat-power", 0.7),
-    ],
-)
-def test_canonical_forms_are_exact_while_nothing_clips(form, action, amount, photos):
-    muted = 0.25 + 0.3 * photos
-    assert (ACTIONS[action](muted, amount) - muted).abs().mean() > 0.005
-    assert nn.invariance_error(nn.Canonical(form), action, muted, [amount]) < 1e-4
-    assert nn.Canonical(form)(balanced_pictures()).isfinite().all()

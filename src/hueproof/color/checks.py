@@ -7,7 +7,8 @@ from hueproof.errors import InputError
 from hueproof.ops import is_eager
 
 # Room for the overshoot of bicubic resizing and of added noise.
-_LOWEST, _HIGHEST = -0.5, 1.75
+_LOWEST = -0.5
+_HIGHEST = 1.75
 _SAMPLES_PER_SIDE = 16
 
 

@@ -36,6 +36,8 @@ class Cycle:
     def __post_init__(self) -> None:
         if self.count < (1 if self.action.periodic else 2):
             raise InputError(f"{self.action.name}{self.count} has too few elements to be a symmetry")
+        if not self.action.reversible:
+            raise InputError(f"{self.action.name} cannot be undone, so its shifts make no group; train with it instead")
         if self.bounds and self.action.periodic:
             raise InputError(f"{self.action.name} goes round a circle, so it takes no range")
         if self.bounds and self.bounds[0] >= self.bounds[1]:
@@ -85,7 +87,8 @@ class ColorGroup:
         """The group for a name such as `hue3`, `lab-hue4`, `val5:-0.5..1` or `hue3+sat3:hsv`."""
         if isinstance(group, ColorGroup):
             return group
-        cycles, options = [], set()
+        cycles = []
+        options = set()
         for term in split_terms(group):
             head, *rest = term.split(":")
             if not (match := re.fullmatch(r"([a-z-]+)(\d{1,6})", head)):

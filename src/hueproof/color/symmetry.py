@@ -32,20 +32,26 @@ class Symmetry:
         terms = split_terms(symmetry)
         if terms == ["none"]:
             return cls()
-        forms, cycles = [], []
+        forms = []
+        cycles = []
         for term in terms:
             name = "hue" if term in ("hue:equivariant", "hue:invariant") else term
             if name in CANONICAL_FORMS:
                 forms.append(name)
-            elif name in ACTIONS:
+            elif name == "white-balance":
+                forms.append("wb")
+            elif name in ACTIONS and ACTIONS[name].reversible:
                 raise InputError(f"the symmetry {name!r} needs a count, such as '{name}3'")
+            elif name in ACTIONS:
+                raise InputError(
+                    f"{name} cannot be undone, so it is no symmetry; train with it instead"
+                )
             elif term.split(":")[0][-1:].isdigit():
                 cycles.append(term)
             else:
                 raise unknown("symmetry", term, dict.fromkeys([*_EXAMPLES, *CANONICAL_FORMS]))
         if len(set(forms)) < len(forms):
             raise InputError(f"{symmetry!r} names a canonical form twice")
-        # Light is undone first and hue last, the reverse of the order in which a camera and an editor change them.
         ordered = tuple(name for name in CANONICAL_FORMS if name in forms)
         return cls(ordered, ColorGroup.of("+".join(cycles)) if cycles else None, "hue:equivariant" in terms)
 

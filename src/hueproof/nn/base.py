@@ -1,8 +1,9 @@
 """What the equivariant layers share: a group that their weights belong to, and `Conv2d`'s geometry."""
 
 import math
-from collections.abc import Callable
-from typing import Any, Literal, Self
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Self, get_args
 
 import torch
 from torch import Tensor, nn
@@ -10,28 +11,36 @@ from torch.nn import functional as F
 
 from hueproof.color import ColorGroup
 from hueproof.errors import InputError, unknown
-from hueproof.nn.tiled import TiledConvolution
+from hueproof.ops.arguments import BatchNorm, GroupTables, Pair, Window
+from hueproof.ops.convolution import conv2d
+from hueproof.ops.layout import each_element
 
 Size = int | tuple[int, int]
 PaddingMode = Literal["zeros", "reflect", "replicate", "circular"]
 Device = torch.device | str | None
 
 
-def _pair(name: str, value: Size, lowest: int) -> tuple[int, int]:
-    pair = (value, value) if isinstance(value, int) else tuple(value)
-    if len(pair) != 2 or min(pair) < lowest:
+def pair(name: str, value: int | Sequence[int], lowest: int) -> Pair:
+    """One number for both axes, or one for each."""
+    numbers = tuple(value) if isinstance(value, Sequence) else (value,)
+    if len(numbers) not in (1, 2) or not all(hasattr(each, "__index__") and each >= lowest for each in numbers):
         raise InputError(f"{name} must be one or two whole numbers of at least {lowest}, not {value!r}")
-    return pair[0], pair[1]
+    return operator.index(numbers[0]), operator.index(numbers[-1])
 
 
-def convolve(
-    images: Tensor, filters: Tensor, bias: Tensor | None, stride: Any, padding: Any, dilation: Any, groups: int
-) -> Tensor:
-    """`F.conv2d`, around a fault of oneDNN: the backward pass of a narrow, strided 1x1 convolution corrupts memory."""
-    if filters.shape[2:] == (1, 1) and filters.shape[1] < 16 and stride != (1, 1):
-        images = F.pad(images, (padding[1], padding[1], padding[0], padding[0]))[..., :: stride[0], :: stride[1]]
-        stride, padding = 1, 0
-    return F.conv2d(images, filters, bias, stride, padding, dilation, groups)
+def _encode_name(name: str, like: Tensor) -> Tensor:
+    """A row of bits for each byte. Unlike bytes, zeros and ones survive the sums and averages made of state dicts."""
+    bits = [[byte >> place & 1 for place in range(8)] for byte in name.encode()]
+    return torch.tensor(bits, device=like.device, dtype=like.dtype)
+
+
+def _decode_name(stored: Tensor) -> str:
+    if stored.ndim == 1:  # runs of format 1 hold the bytes themselves
+        codes = [round(code) % 256 for code in stored.tolist()]
+    else:
+        rows = (stored.abs() > stored.abs().max() / 2).tolist()
+        codes = [sum(bit << place for place, bit in enumerate(row)) for row in rows]
+    return bytes(codes).decode(errors="replace")
 
 
 class GroupModule(nn.Module):
@@ -39,25 +48,22 @@ class GroupModule(nn.Module):
 
     group_name: Tensor
 
-    def __init__(self, group: ColorGroup | str, device: Device) -> None:
+    def __init__(self, group: ColorGroup | str) -> None:
         super().__init__()
         self.group = ColorGroup.of(group)
-        self.register_buffer("group_name", self._encoded_name(device))
-
-    def _encoded_name(self, device: Device) -> Tensor:
-        return torch.tensor(list(self.group.name.encode()), dtype=torch.uint8, device=device)
-
-    def _constants(self) -> dict[str, Tensor]:
-        """Tables that the layer needs as buffers, on the CPU and at full precision."""
-        return {}
 
     def _place_constants(self) -> None:
-        """Made anew after every move, so that half precision or the meta device leaves no trace in them."""
+        """Made anew after every move, so that half precision or the meta device leaves no trace in them.
+
+        The tables are not buffers, because tools that average a model's buffers would round them.
+        """
         weight = next(self.parameters())
-        self.group_name = self._encoded_name(weight.device)
-        for name, table in self._constants().items():
-            dtype = weight.dtype if table.is_floating_point() else table.dtype
-            self.register_buffer(name, table.to(weight.device, dtype), persistent=False)
+        with torch.inference_mode(False):
+            self.register_buffer("group_name", _encode_name(self.group.name, weight))
+            self._make_tables(weight)
+
+    def _make_tables(self, like: Tensor) -> None:
+        self._tables = GroupTables.of(self.group.shape, like)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         super()._apply(fn, recurse)
@@ -65,18 +71,23 @@ class GroupModule(nn.Module):
         return self
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
-        stored = state_dict.get(f"{prefix}group_name")
-        if stored is not None and (name := bytes(stored.byte().tolist()).decode(errors="replace")) != self.group.name:
-            raise RuntimeError(
-                f"the weights of {prefix.rstrip('.') or 'this layer'} were made for the group {name!r}, "
-                f"and mean nothing to a layer of {self.group.name!r}"
-            )
+        key = f"{prefix}group_name"
+        if key in state_dict and not state_dict[key].is_meta:
+            name = _decode_name(state_dict[key])
+            if name != self.group.name:
+                raise RuntimeError(
+                    f"the weights of {prefix.rstrip('.') or 'this layer'} were made for the group {name!r}, "
+                    f"and mean nothing to a layer of {self.group.name!r}"
+                )
+            state_dict[key] = _encode_name(name, self.group_name)
         super()._load_from_state_dict(state_dict, prefix, *arguments)
         self._place_constants()
 
 
 class GroupConvBase(GroupModule):
-    """`Conv2d`'s arguments, checked, with the same attribute names."""
+    """`Conv2d`'s arguments, under the same names. As there, stride, padding and dilation may be changed later."""
+
+    unbatched_ndim: int  # of one input without its batch axis
 
     def __init__(
         self,
@@ -93,72 +104,70 @@ class GroupConvBase(GroupModule):
         device: Device,
         dtype: torch.dtype | None,
     ) -> None:
-        super().__init__(group, device)
+        super().__init__(group)
         if min(in_channels, out_channels, groups) < 1 or in_channels % groups or out_channels % groups:
             raise InputError(f"channels ({in_channels} and {out_channels}) must be multiples of groups ({groups})")
-        if padding_mode not in (modes := ("zeros", "reflect", "replicate", "circular")):
-            raise unknown("padding_mode", padding_mode, modes)
-        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self.kernel_size = _pair("kernel_size", kernel_size, 1)
-        self.stride, self.dilation = _pair("stride", stride, 1), _pair("dilation", dilation, 1)
-        self.padding = padding if isinstance(padding, str) else _pair("padding", padding, 0)
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        self.groups = groups
+        self.kernel_size = pair("kernel_size", kernel_size, 1)
+        self.stride = pair("stride", stride, 1)
+        self.dilation = pair("dilation", dilation, 1)
+        self.padding = padding if isinstance(padding, str) else pair("padding", padding, 0)
         self.padding_mode = padding_mode
-        self._reach = [gap * (size - 1) for gap, size in zip(self.dilation, self.kernel_size, strict=True)]
-        self._margins = self._total_padding()
+        self._geometry()  # refuses what does not go together
         self.bias = nn.Parameter(torch.empty(out_channels, device=device, dtype=dtype)) if bias else None
-
-    def _total_padding(self) -> list[int]:
-        if not isinstance(self.padding, str):
-            return [2 * side for side in self.padding]
-        if self.padding not in ("same", "valid"):
-            raise unknown("padding", self.padding, ("same", "valid"))
-        if self.padding == "same" and self.stride != (1, 1):
-            raise InputError("padding='same' needs a stride of 1")
-        return self._reach if self.padding == "same" else [0, 0]
 
     def _reset_bias(self, fan_in: int) -> None:
         if self.bias is not None:
             nn.init.uniform_(self.bias, -1 / math.sqrt(fan_in), 1 / math.sqrt(fan_in))
 
-    def output_size(self, height: int, width: int) -> tuple[int, int]:
-        rows, columns = (
-            (side + margin - reach - 1) // step + 1
-            for side, margin, reach, step in zip((height, width), self._margins, self._reach, self.stride, strict=True)
+    def _geometry(self) -> tuple[Window, Pair]:
+        """The window without padding, and the padding of both ends of each axis together."""
+        if self.padding_mode not in ("zeros", "reflect", "replicate", "circular"):
+            raise unknown("padding_mode", self.padding_mode, get_args(PaddingMode))
+        window = Window(
+            size=pair("kernel_size", self.kernel_size, 1),
+            stride=pair("stride", self.stride, 1),
+            dilation=pair("dilation", self.dilation, 1),
         )
-        return rows, columns
+        if not isinstance(self.padding, str):
+            top, left = pair("padding", self.padding, 0)
+            return window, (2 * top, 2 * left)
+        if self.padding == "valid":
+            return window, (0, 0)
+        if self.padding != "same":
+            raise unknown("padding", self.padding, ("same", "valid"))
+        if window.stride != (1, 1):
+            raise InputError("padding='same' needs a stride of 1")
+        return window, (window.reach(0) - 1, window.reach(1) - 1)
 
-    def _checked_output_size(self, inputs: Tensor) -> tuple[int, int]:
-        size = self.output_size(*inputs.shape[-2:])
-        if size[0] < 1 or size[1] < 1:
-            raise InputError(f"inputs of {tuple(inputs.shape[-2:])} px are smaller than the kernel {self.kernel_size}")
-        return size
+    def output_size(self, height: int, width: int) -> Pair:
+        window, (more_rows, more_columns) = self._geometry()
+        return window.output_size(height + more_rows, width + more_columns)
 
-    @property
-    def _pads_inside(self) -> bool:
-        """Whether the padding is of the kind that a convolution adds by itself."""
-        return self.padding_mode == "zeros" and not any(margin % 2 for margin in self._margins)
+    def _pad(self, inputs: Tensor) -> tuple[Tensor, Window]:
+        """The inputs with any padding that a convolution cannot add by itself, and the window that adds the rest."""
+        window, (more_rows, more_columns) = self._geometry()
+        height, width = inputs.shape[-2:]
+        if height + more_rows < window.reach(0) or width + more_columns < window.reach(1):
+            raise InputError(f"inputs of {(height, width)} px are smaller than the kernel {self.kernel_size}")
+        top = more_rows // 2
+        left = more_columns // 2
+        if self.padding_mode == "zeros" and (2 * top, 2 * left) == (more_rows, more_columns):
+            return inputs, Window(window.size, window.stride, (top, left), window.dilation)
+        margins = left, more_columns - left, top, more_rows - top
+        mode = "constant" if self.padding_mode == "zeros" else self.padding_mode
+        return each_element(lambda images: F.pad(images, margins, mode), inputs), window
 
-    @property
-    def _inner_padding(self) -> tuple[int, int]:
-        return (self._margins[0] // 2, self._margins[1] // 2) if self._pads_inside else (0, 0)
+    def convolve(self, inputs: Tensor, norm: BatchNorm | None = None) -> Tensor:
+        """The layer's result for a batch, and then the norm if there is one. No hooks are called."""
+        raise NotImplementedError
 
-    def _pad(self, images: Tensor) -> Tensor:
-        if self._pads_inside:
-            return images
-        amounts = [side for margin in reversed(self._margins) for side in (margin // 2, margin - margin // 2)]
-        return F.pad(images, amounts, "constant" if self.padding_mode == "zeros" else self.padding_mode)
-
-    def _convolve(self, padded: Tensor, filters: Tensor, bias: Tensor | None = None) -> Tensor:
-        return convolve(padded, filters, bias, self.stride, self._inner_padding, self.dilation, self.groups)
-
-    def _plan(self, orders: tuple[int, ...], planes: Tensor, size: tuple[int, int], winograd: bool) -> TiledConvolution:
-        geometry = self.kernel_size, self.stride, self.dilation, self._inner_padding, (planes.shape[2], planes.shape[3])
-        return TiledConvolution(orders, *geometry, size, self.in_channels, self.out_channels, winograd)
-
-    def _convolve_bank(self, padded: Tensor, bank: Tensor) -> Tensor:
-        """One convolution with filters (O * G, ...), as group features."""
-        bias = None if self.bias is None else self.bias.repeat_interleave(self.group.order)
-        return self._convolve(padded, bank, bias).unflatten(1, (self.out_channels, self.group.order))
+    def forward(self, inputs: Tensor) -> Tensor:
+        if inputs.ndim == self.unbatched_ndim:
+            return self.convolve(inputs[None])[0]
+        return self.convolve(inputs)
 
     def extra_repr(self) -> str:
         defaults = {"stride": (1, 1), "padding": (0, 0), "dilation": (1, 1), "groups": 1, "padding_mode": "zeros"}
@@ -167,3 +176,10 @@ class GroupConvBase(GroupModule):
         ]
         start = f"{self.group.name!r}, {self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"
         return ", ".join([start, *changed, *(["bias=False"] if self.bias is None else [])])
+
+
+def convolve(
+    images: Tensor, filters: Tensor, bias: Tensor | None, stride: Any, padding: Any, dilation: Any, groups: int
+) -> Tensor:
+    """An old name, until its last user has moved to `ops.convolution.conv2d`."""
+    return conv2d(images, filters, bias, Window(filters.shape[2:], stride, padding, dilation), groups)  # type: ignore[arg-type]

@@ -2,12 +2,14 @@
 
 import contextlib
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from hueproof.color.canonical import get_form
-from hueproof.nn.layout import channels_last
+from hueproof.color import check_images
+from hueproof.color.canonical import FORMAT_1_FORMS, get_form
+from hueproof.ops.layout import channels_last
 
 
 def at_least_float32(images: Tensor) -> Tensor:
@@ -19,11 +21,15 @@ def full_precision(images: Tensor) -> contextlib.AbstractContextManager[object]:
     return contextlib.nullcontext() if images.is_meta else torch.autocast(images.device.type, enabled=False)
 
 
+def _as_batch(images: Tensor) -> Tensor:
+    return images[None] if images.ndim == 3 else images.flatten(0, -4)
+
+
 class Canonical(nn.Module):
-    """Shifts pictures (B, 3, H, W) into a canonical form, which makes whatever follows invariant to that shift.
+    """Shifts sRGB pictures (..., 3, H, W) into a canonical form, which makes whatever follows invariant to that shift.
 
     `form` is `"hue"`, `"sat"`, `"exposure"`, `"wb"` or another of `color.CANONICAL_FORMS`. Gradients reach the pixels,
-    and treat the measured shift as a constant.
+    and treat the measured shift as a constant. Any normalisation must come after it.
 
     >>> network = nn.Sequential(Canonical("hue"), nn.Conv2d(3, 8, 3))
     """
@@ -34,14 +40,27 @@ class Canonical(nn.Module):
         super().__init__()
         self.form = get_form(form)
         self.register_buffer("target", torch.tensor(self.form.target))
+        # Weights without this key were stored in format 1, and get the form that they were trained with.
+        self.register_buffer("revised", torch.ones(()) if form in FORMAT_1_FORMS else None)
 
     def measure(self, images: Tensor) -> Tensor:
-        """How far each picture is shifted: for hue, its dominant angle in degrees, shaped (B, 1)."""
+        """How far each picture is shifted: for hue, its dominant angle in degrees, shaped (..., 1)."""
+        check_images(images)
         with full_precision(images):
-            return self.form.measure(at_least_float32(images.detach()))
+            measured = self.form.measure(at_least_float32(_as_batch(images.detach())))
+        return measured.reshape(*images.shape[:-3], len(self.form.target))
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.form.restore(images, self.measure(images), self.target)
+        measured = self.measure(images).reshape(-1, len(self.form.target))
+        return self.form.restore(_as_batch(images), measured, self.target).reshape(images.shape)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
+        name = self.form.name
+        if name in FORMAT_1_FORMS and f"{prefix}target" in state_dict:
+            is_revised = f"{prefix}revised" in state_dict
+            self.form = get_form(name) if is_revised else FORMAT_1_FORMS[name]
+            self.register_buffer("revised", self.target.new_ones(()) if is_revised else None)
+        super()._load_from_state_dict(state_dict, prefix, *arguments)
 
     def describe(self) -> dict[str, str]:
         """The arguments that a run stores."""

@@ -30,9 +30,9 @@ def evaluating(model: object) -> Iterator[None]:
 
 def _relative_error(module: Function, images: Tensor, shifts: Iterable[tuple[Tensor, Function]]) -> float:
     with evaluating(module):
-        original = module(images).double()
+        original = module(images).cpu().double()  # some devices have no float64
         scale = original.norm().clamp_min(torch.finfo(torch.float64).tiny)
-        errors = [(module(shifted) - expected(original)).norm() / scale for shifted, expected in shifts]
+        errors = [(module(shifted).cpu() - expected(original)).norm() / scale for shifted, expected in shifts]
     return float(torch.stack(errors).max())
 
 

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from hueproof.color import ColorGroup
 from hueproof.errors import InputError
 from hueproof.nn.base import Device, GroupModule
-from hueproof.nn.fourier import differences
 
 Slot = tuple[int, int | None]
 
@@ -25,9 +24,6 @@ class PermutingLinear(GroupModule):
     torch.Size([2, 30])
     """
 
-    _differences: Tensor
-    _columns: Tensor
-
     def __init__(
         self,
         group: ColorGroup | str,
@@ -36,14 +32,15 @@ class PermutingLinear(GroupModule):
         device: Device = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__(group, device)
+        super().__init__(group)
         order = self.group.order
         if isinstance(classes, int):
             if classes % order:
                 raise InputError(f"{classes} classes do not split into orbits of {order}; give each class its slot")
             classes = [divmod(index, order) for index in range(classes)]
         self.slots = [(orbit, element) for orbit, element in classes]
-        if len(set(self.slots)) < len(self.slots) or any(o < 0 or not 0 <= (e or 0) < order for o, e in self.slots):
+        in_range = all(orbit >= 0 and 0 <= (element or 0) < order for orbit, element in self.slots)
+        if not self.slots or not in_range or len(set(self.slots)) < len(self.slots):
             raise InputError(f"each class needs its own slot: an orbit, and an element below {order} or None")
         orbits = 1 + max(orbit for orbit, _ in self.slots)
         self.weight = nn.Parameter(torch.empty(orbits, in_features, order, device=device, dtype=dtype))
@@ -56,19 +53,19 @@ class PermutingLinear(GroupModule):
         nn.init.uniform_(self.weight, -bound, bound)
         nn.init.zeros_(self.bias)
 
-    def _constants(self) -> dict[str, Tensor]:
+    def _make_tables(self, like: Tensor) -> None:
+        super()._make_tables(like)
+        # Each orbit has a row of weights for each element, and a last one that ignores the group.
         order = self.group.order
-        columns = [orbit * (order + 1) + (order if element is None else element) for orbit, element in self.slots]
-        return {
-            "_differences": torch.from_numpy(differences(self.group.shape)),
-            "_columns": torch.tensor(columns, device="cpu"),
-        }
+        rows = [orbit * (order + 1) + (order if element is None else element) for orbit, element in self.slots]
+        self._class_rows = torch.tensor(rows, device=like.device)
 
     def dense_weights(self) -> tuple[Tensor, Tensor]:
         """The weight and bias of the equal `Linear` on flattened features."""
-        rows = self.weight[:, :, self._differences].transpose(1, 2).flatten(2)
+        chosen = self._class_rows.to(self.weight.device)
+        rows = self.weight[:, :, self._tables.to(self.weight).differences].transpose(1, 2).flatten(2)
         rows = torch.cat([rows, rows.mean(1, keepdim=True)], 1)
-        return rows.flatten(0, 1)[self._columns], self.bias[self._columns // (self.group.order + 1)]
+        return rows.flatten(0, 1)[chosen], self.bias[chosen // (self.group.order + 1)]
 
     def forward(self, features: Tensor) -> Tensor:
         return nn.functional.linear(features.flatten(1), *self.dense_weights())

@@ -9,12 +9,14 @@ from torch import Tensor, nn
 from hueproof.color import ColorGroup, Lift
 from hueproof.errors import InputError
 from hueproof.nn.base import Device, GroupConvBase, PaddingMode, Size
-from hueproof.nn.fused_norm import Epilogue
-from hueproof.nn.layout import channels_last, from_planes, to_planes
-from hueproof.nn.tiled import TiledFunction
-from hueproof.ops.launch import can_launch, needs_gradient
+from hueproof.ops.arguments import BatchNorm, GroupFilters, GroupTables
+from hueproof.ops.convolution import conv2d, group_conv
+from hueproof.ops.layout import channels_last
+from hueproof.ops.normalisation import batch_norm
 
-_TILED_FROM = 25  # taps
+
+def _one_for_each_channel(value: float | Sequence[float]) -> tuple[float, ...]:
+    return (value,) * 3 if isinstance(value, int | float) else tuple(map(float, value))
 
 
 def read_views(group: ColorGroup, images: Tensor, mean: Tensor, std: Tensor) -> Tensor:
@@ -39,8 +41,7 @@ class LiftConv2d(GroupConvBase):
     torch.Size([2, 16, 3, 30, 30])
     """
 
-    _mean: Tensor
-    _std: Tensor
+    unbatched_ndim = 3
 
     def __init__(
         self,
@@ -66,11 +67,15 @@ class LiftConv2d(GroupConvBase):
         super().__init__(group, in_channels, out_channels, *geometry, groups, bias, padding_mode, device, dtype)
         if in_channels % 3 or (group.lift == "filters" and in_channels // groups % 3):
             raise InputError("a lift reads whole colours: in_channels, and each group of filters, must be 3, 6, 9...")
-        self.mean, self.std = ((x,) * 3 if isinstance(x, int | float) else tuple(x) for x in (mean, std))
+        self._mean = _one_for_each_channel(mean)
+        self._std = _one_for_each_channel(std)
         if len(self.mean) != 3 or len(self.std) != 3 or min(self.std) <= 0:
             raise InputError("mean and std must be one number or three, and std must be positive")
         if group.lift == "filters" and not group.commutes_with(self.mean, self.std):
             raise InputError(f"this mean and std would break the symmetry of {group.name!r}; use lift='image'")
+        # Three HSV turns only roll red, green and blue. Normalised alike, those are already features of the group.
+        is_uniform = len(set(self.mean)) == len(set(self.std)) == 1
+        self._reads_channels_as_elements = group.name == "hue3" and is_uniform and groups == 1
         shape = out_channels, in_channels // groups, *self.kernel_size
         self.weight = nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
         self.reset_parameters()
@@ -80,47 +85,51 @@ class LiftConv2d(GroupConvBase):
         nn.init.kaiming_uniform_(self.weight, a=math.sqrt(5))
         self._reset_bias(self.weight[0].numel())
 
-    def _constants(self) -> dict[str, Tensor]:
-        return {
-            name: torch.tensor(values, dtype=torch.float64, device="cpu").view(3, 1, 1)
-            for name, values in (("_mean", self.mean), ("_std", self.std))
-        }
+    @property
+    def mean(self) -> tuple[float, ...]:
+        return self._mean
+
+    @property
+    def std(self) -> tuple[float, ...]:
+        return self._std
+
+    def _make_tables(self, like: Tensor) -> None:
+        self._tables = GroupTables.of(self.group.shape if self._reads_channels_as_elements else [1], like)
+        self._normalisation = like.new_tensor([self.mean, self.std]).view(2, 3, 1, 1)
 
     def dense_filters(self) -> Tensor:
         """The shifted filters (C * G, ...) of a lift by filters."""
         shifted = self.group.shift_filters(self.weight.unflatten(1, (-1, 3)))
         return shifted.transpose(0, 1).flatten(2, 3).flatten(0, 1)
 
-    def can_fuse(self, images: Tensor) -> bool:
-        """Tiles beat PyTorch's convolution of three channels only with large kernels."""
-        wanted = self.group.lift == "image" and self.groups == 1 and math.prod(self.kernel_size) >= _TILED_FROM
-        return wanted and can_launch(images) and can_launch(self.weight)
+    def convolve(self, inputs: Tensor, norm: BatchNorm | None = None) -> Tensor:
+        if inputs.ndim != 4 or inputs.shape[1] != self.in_channels:
+            raise InputError(f"expected images shaped (B, {self.in_channels}, H, W), got {tuple(inputs.shape)}")
+        mean, std = self._normalisation.to(self.weight)
+        if self._reads_channels_as_elements:
+            return self._convolve_channels(torch.addcmul(-mean / std, inputs.unflatten(1, (-1, 3)), 1 / std), norm)
+        views = read_views(self.group, inputs, mean, std)
+        if self.group.lift == "image" and (norm is None or norm.residual is None):
+            return self._convolve_views(views, norm)
+        features = self._convolve_views(views) if self.group.lift == "image" else self._convolve_by_filters(views[0])
+        return features if norm is None else batch_norm(features, norm)
 
-    def forward(self, images: Tensor, epilogue: Epilogue | None = None) -> Tensor:
-        """`epilogue` is for `ConvNorm`, which passes one only where `can_fuse` allows."""
-        if images.ndim == 3:
-            return self.forward(images[None])[0]
-        if images.ndim != 4 or images.shape[1] != self.in_channels:
-            raise InputError(f"expected images shaped (B, {self.in_channels}, H, W), got {tuple(images.shape)}")
-        size = self._checked_output_size(images)
-        views = read_views(self.group, images, self._mean, self._std)
-        padded = channels_last(self._pad(views.flatten(0, 1)))
-        if self.group.lift == "filters":
-            return self._convolve_bank(padded, self.dense_filters())
-        if self.can_fuse(images):
-            features = self._tiled(to_planes(padded)[None], size, epilogue)
-        else:
-            features = self._convolve(padded, self.weight, self.bias)
-        return features.unflatten(0, (self.group.order, images.shape[0])).movedim(0, 2)
+    def _convolve_channels(self, colours: Tensor, norm: BatchNorm | None) -> Tensor:
+        """A group convolution of pictures (B, C / 3, 3, H, W)."""
+        features, window = self._pad(colours)
+        weight = self.weight.unflatten(1, (-1, 3)).flatten(3).permute(2, 3, 1, 0)
+        return group_conv(features, GroupFilters(weight, None, self.bias, self._tables.to(weight)), window, norm=norm)
 
-    def _tiled(self, planes: Tensor, size: tuple[int, int], epilogue: Epilogue | None) -> Tensor:
-        """Every view is a picture of one batch, so this is the convolution of a group with one element."""
+    def _convolve_views(self, views: Tensor, norm: BatchNorm | None = None) -> Tensor:
+        """All views (G, B, C, H, W) make one batch for the same filters: a convolution over a group of one element."""
+        images, window = self._pad(views.permute(1, 0, 3, 4, 2).flatten(0, 1).movedim(-1, 1))
+        weight = self.weight.flatten(2).permute(2, 1, 0)[None]
+        filters = GroupFilters(weight, None, self.bias, self._tables.to(weight), self.groups)
+        features = group_conv(channels_last(images)[:, :, None], filters, window, norm=norm)
+        return features.squeeze(2).unflatten(0, (views.shape[1], self.group.order)).transpose(1, 2)
 
-        def reference(planes: Tensor, taps: Tensor) -> Tensor:
-            filters = taps[0].permute(2, 1, 0).unflatten(2, self.kernel_size)
-            return to_planes(self._convolve(from_planes(planes[0]), filters))[None]
-
-        plan, taps = self._plan((1,), planes, size, False), self.weight.flatten(2).permute(2, 1, 0)[None].contiguous()
-        if needs_gradient(planes, *self.parameters()):
-            return from_planes(TiledFunction.apply(planes, taps, self.bias, plan, reference)[0])
-        return from_planes(plan.forward(planes, plan.filters(taps), self.bias, epilogue)[0])
+    def _convolve_by_filters(self, images: Tensor) -> Tensor:
+        images, window = self._pad(images)
+        bias = None if self.bias is None else self.bias.repeat_interleave(self.group.order)
+        features = conv2d(channels_last(images), self.dense_filters(), bias, window, self.groups)
+        return features.unflatten(1, (self.out_channels, self.group.order))

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from hueproof.errors import InputError
-from hueproof.nn.layout import each_element
+from hueproof.ops.layout import each_element
 
 
 class GroupUpsample(nn.Module):

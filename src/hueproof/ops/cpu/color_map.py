@@ -13,7 +13,7 @@ from hueproof.ops.arithmetic import Value, clip, floor, formula, where
 from hueproof.ops.cpu.lanes import FLOATS, LANES, WIDTH, address, call, constant, emit_loads
 from hueproof.ops.cpu.launch import Kernel, flat, share
 from hueproof.ops.cpu.pictures import INT, INTS, Pictures, are_readable, load_pixels, memory_of, new_like, store_pixels
-from hueproof.ops.cpu.pixels import _row_reader as row_reader
+from hueproof.ops.cpu.pixels import row_reader
 from hueproof.ops.dispatch import needs_gradient
 
 _LEVELS = 256

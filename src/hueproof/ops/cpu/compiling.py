@@ -44,11 +44,16 @@ def cache_name(functions: Sequence[Callable[..., Any]]) -> str:
     return "_".join([*(function.__name__ for function in functions), f"lanes{WIDTH}", f"{digest:x}"])
 
 
-def jit(function: Callable[..., Any], name: str, names: dict[str, Any] | None = None, **options: Any) -> Any:
-    """A Numba dispatcher for a copy of `function` that is cached under `name`, and sees `names` as globals."""
-    copy = FunctionType(function.__code__, function.__globals__ | (names or {}), closure=function.__closure__)
+def renamed(function: Callable[..., Any], name: str, **more_globals: Any) -> Callable[..., Any]:
+    """A copy of a function, which Numba will cache and link under `name`."""
+    copy = FunctionType(function.__code__, function.__globals__ | more_globals, closure=function.__closure__)
     copy.__qualname__ = name
-    dispatcher = numba.njit(copy, nogil=True, no_cfunc_wrapper=True, **options)
+    return copy
+
+
+def jit(function: Callable[..., Any]) -> Any:
+    """A function that is compiled on first use, cached on disk, and runs without the interpreter's lock."""
+    dispatcher = numba.njit(function, nogil=True, no_cfunc_wrapper=True)
     with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles
         dispatcher.enable_caching()
     return dispatcher
@@ -70,7 +75,7 @@ class compiled:
 
     @functools.cached_property
     def _dispatcher(self) -> Any:
-        return jit(self._function, cache_name([self._function]))
+        return jit(renamed(self._function, cache_name([self._function])))
 
     def __call__(self, *arguments: Any) -> Any:
         if compiling_is_on() and not self._failed:

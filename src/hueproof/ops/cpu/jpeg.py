@@ -16,13 +16,13 @@ from hueproof.ops.cpu.lanes import (
     FLOATS,
     LANES,
     WIDTH,
-    _operation,
     address,
     call,
     constant,
     emit_loads,
     emit_stores,
     load,
+    operation,
     spread,
     store,
 )
@@ -49,7 +49,7 @@ _STEPS = np.ascontiguousarray(np.tile(STEPS_BY_QUALITY.mT.numpy(), WIDTH // 8))
 
 
 def _picker(places: Sequence[int]) -> Any:
-    return _operation(LANES, lambda builder, first, second: pick(builder, first, second, places))
+    return operation(LANES, lambda builder, first, second: pick(builder, first, second, places))
 
 
 _evens = _picker(range(0, 2 * WIDTH, 2))

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 
 from hueproof.ops.arithmetic import Value, floor, formula, maximum
-from hueproof.ops.cpu.lanes import FLOATS, LANES, WIDTH, _operation, binary_exponent, call, constant, power_of_two
+from hueproof.ops.cpu.lanes import FLOATS, LANES, WIDTH, binary_exponent, call, constant, operation, power_of_two
 from hueproof.ops.cpu.pictures import INT, INTS
 from hueproof.ops.reference import srgb
 
@@ -21,10 +21,10 @@ def _emit_mantissa(builder: Any, value: Any) -> Any:
     return builder.bitcast(builder.or_(fraction, constant(INTS, _BITS_OF_ONE)), FLOATS)
 
 
-_mantissa = _operation(LANES, _emit_mantissa)
-square_root = _operation(LANES, lambda builder, value: call(builder, f"llvm.sqrt.v{WIDTH}f32", FLOATS, value))
-first_lane = _operation(types.float32, lambda builder, value: builder.extract_element(value, INT(0)))
-any_lane = _operation(
+_mantissa = operation(LANES, _emit_mantissa)
+square_root = operation(LANES, lambda builder, value: call(builder, f"llvm.sqrt.v{WIDTH}f32", FLOATS, value))
+first_lane = operation(types.float32, lambda builder, value: builder.extract_element(value, INT(0)))
+any_lane = operation(
     types.boolean, lambda builder, mask: call(builder, f"llvm.vector.reduce.or.v{WIDTH}i1", ir.IntType(1), mask)
 )
 
@@ -40,7 +40,7 @@ def _polynomial(function: Callable[[Any], Any], low: float, high: float, degree:
             result = call(builder, f"llvm.fmuladd.v{WIDTH}f32", FLOATS, result, x, constant(FLOATS, coefficient))
         return result
 
-    return _operation(LANES, emit)
+    return operation(LANES, emit)
 
 
 # These two are divided by x, so that the results are exact at whole powers of two.

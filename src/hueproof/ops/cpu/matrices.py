@@ -16,153 +16,156 @@ from numba.extending import intrinsic
 from hueproof.ops.cpu.lanes import FLAGS, FLOATS, WIDTH, address, broadcast, call, constant, emit_loads, emit_stores
 from hueproof.ops.cpu.launch import subroutine
 
-Index = Any  # a whole number. Numba compiles anew for each literal in a tuple, so constants are given as `np.intp`
-
+# The sums of so many rows, each so many vectors of lanes wide, fill the registers.
 ROWS = 6
-PANEL = WIDTH * (4 if WIDTH == 16 else 2)  # columns whose sums, in so many rows, fill the registers
+VECTORS = 4 if WIDTH == 16 else 2
+PANEL = VECTORS * WIDTH
 
-_DEPTH = 6144 // PANEL  # rows of a panel that fit in the first cache
-_LINE = 16  # values in a cache line
+_DEPTH = 160  # rows of a panel that fit in the first cache
 
 
-class Matrix(NamedTuple):
-    """A matrix in a flat float32 array. Only the left operand of a product may have `across` other than 1."""
+class Gathered(NamedTuple):
+    """A matrix whose entry (i, k) is `values[at + rows[i] + columns[k]]`.
+
+    So the patches of a picture are a matrix without being copied, and swapping the two tables transposes it.
+    """
 
     values: np.ndarray
-    at: Index
-    down: Index
-    across: Index
+    at: int
+    rows: np.ndarray
+    columns: np.ndarray
 
 
-@subroutine
-def by_rows(values: np.ndarray, at: int, down: int) -> Matrix:
-    return Matrix(values, at, down, np.intp(1))
+class Panel(NamedTuple):
+    """A matrix whose row i is whole vectors of lanes from `values[at + i * row_step]`."""
+
+    values: np.ndarray
+    at: int
+    row_step: int
 
 
-class _Operand:
-    """A `Matrix` while its code is written."""
+class Grid(NamedTuple):
+    """A small matrix of vectors, whose entry (i, j) starts at `values[at + i * row_step + j * column_step]`."""
 
-    def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
-        array, at, self.down, self.across = cgutils.unpack_tuple(builder, value)
-        self.builder, self.start = builder, address(context, builder, kind[0], array, at)
+    values: np.ndarray
+    at: int
+    row_step: int
+    column_step: int
 
-    def place(self, row: Any, column: Any, spread_out: bool = False) -> Any:
-        row, column = (self.down.type(x) if isinstance(x, int) else x for x in (row, column))
-        column = self.builder.mul(column, self.across) if spread_out else column
-        return self.builder.gep(self.builder.gep(self.start, [self.builder.mul(row, self.down)]), [column])
+
+def _start_and_rest(context: Any, builder: Any, kind: Any, matrix: Any) -> tuple[Any, list[Any]]:
+    """A pointer to `values[at]`, and the matrix's other fields."""
+    values, at, *rest = cgutils.unpack_tuple(builder, matrix)
+    return address(context, builder, kind[0], values, at), rest
 
 
 def _emit_prefetch(builder: Any, place: Any) -> None:
-    read, second_cache, data = map(ir.IntType(32), (0, 2, 1))
-    call(
-        builder, "llvm.prefetch.p0", ir.VoidType(), builder.bitcast(place, cgutils.voidptr_t), read, second_cache, data
-    )
+    for_reading, first_cache, of_data = map(ir.IntType(32), (0, 3, 1))
+    pointer = builder.bitcast(place, cgutils.voidptr_t)
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, first_cache, of_data)
 
 
-def _add_products(builder: Any, sums: Sequence[Any], factor: Any, vectors: Sequence[Any]) -> None:
-    for slot, vector in zip(sums, vectors, strict=True):
-        builder.store(builder.fadd(builder.load(slot), builder.fmul(factor, vector, flags=FLAGS), flags=FLAGS), slot)
-
-
-def _block_product(vectors: int, reads_past: bool = True) -> Any:
-    """An intrinsic for up to `ROWS` rows of a product, that many vectors wide. `ahead` is where `b` is read next."""
+def _block_product(vectors: int) -> Any:
+    """An intrinsic that sets or adds to `ROWS` rows of a product from `first_row`, over the depth `start` to `stop`."""
 
     @intrinsic
-    def product(_: Any, a: Any, b: Any, c: Any, rows: Any, depth: Any, columns: Any, adds: Any, ahead: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-            left, right, out = (_Operand(context, builder, signature.args[n], arguments[n]) for n in range(3))
-            rows, depth, columns, adds, ahead = arguments[3:]
-            whole, last = rows.type, builder.sub(rows, rows.type(1))
-            # Rows past the last repeat it, and write the same sums to the same place.
-            numbers = [builder.select(builder.icmp_signed("<", whole(n), last), whole(n), last) for n in range(ROWS)]
-            counts = [*[None] * (vectors - 1), builder.sub(columns, whole((vectors - 1) * WIDTH))]
-            targets = [[out.place(row, n * WIDTH) for row in numbers] for n in range(vectors)]
-            sums = [[cgutils.alloca_once_value(builder, constant(FLOATS, 0.0)) for _ in numbers] for _ in counts]
-            for place in (place for column in targets for place in column):
-                _emit_prefetch(builder, place)
-            with cgutils.for_range(builder, depth) as loop:
-                places = [right.place(loop.index, n * WIDTH) for n in range(vectors)]
-                loaded = emit_loads(builder, places, None if reads_past else columns)
-                _emit_prefetch(builder, right.place(0, builder.add(ahead, builder.mul(loop.index, whole(_LINE)))))
-                for row, slots in zip(numbers, zip(*sums, strict=True), strict=True):
-                    factor = broadcast(builder, builder.load(left.place(row, loop.index, spread_out=True)))
-                    _add_products(builder, slots, factor, loaded)
-            with builder.if_then(adds):
-                for column, places, count in zip(sums, targets, counts, strict=True):
-                    _add_products(builder, column, constant(FLOATS, 1.0), emit_loads(builder, places, count))
-            for column, places, count in zip(sums, targets, counts, strict=True):
-                emit_stores(builder, places, [builder.load(slot) for slot in column], count)
+    def product(_: Any, left: Any, right: Any, out: Any, first_row: Any, start: Any, stop: Any, adds: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+            left_start, tables = _start_and_rest(context, builder, left, arguments[0])
+            right_start, (right_step,) = _start_and_rest(context, builder, right, arguments[1])
+            out_start, (out_step,) = _start_and_rest(context, builder, out, arguments[2])
+            first_row, start, stop, adds = arguments[3:]
+            rows, columns = (context.make_array(left[2])(context, builder, table) for table in tables)
+            index = first_row.type
 
-        return types.void(a, b, c, *[types.intp] * 3, types.boolean, types.intp), generate
+            def entry(table: Any, number: Any) -> Any:
+                return builder.load(builder.gep(table.data, [number]))
+
+            def vectors_of(origin: Any, step: Any, row: Any) -> list[Any]:
+                line = builder.gep(origin, [builder.mul(row, step)])
+                return [builder.gep(line, [index(n * WIDTH)]) for n in range(vectors)]
+
+            def add_to(slot: Any, value: Any) -> None:
+                builder.store(builder.fadd(builder.load(slot), value, flags=FLAGS), slot)
+
+            # Rows past the last repeat it, and write the same sums to the same place.
+            last = builder.sub(rows.nitems, index(1))
+            numbers = [builder.add(first_row, index(n)) for n in range(ROWS)]
+            numbers = [builder.select(builder.icmp_signed("<", n, last), n, last) for n in numbers]
+            lines = [builder.gep(left_start, [entry(rows, number)]) for number in numbers]
+            places = [place for number in numbers for place in vectors_of(out_start, out_step, number)]
+            sums = [cgutils.alloca_once_value(builder, constant(FLOATS, 0.0)) for _ in places]
+            for place in places:
+                _emit_prefetch(builder, place)
+            with cgutils.for_range(builder, stop, start) as loop:
+                column = entry(columns, loop.index)
+                loaded = emit_loads(builder, vectors_of(right_start, right_step, loop.index))
+                for row, line in enumerate(lines):
+                    factor = broadcast(builder, builder.load(builder.gep(line, [column])))
+                    for n, vector in enumerate(loaded):
+                        add_to(sums[row * vectors + n], builder.fmul(factor, vector, flags=FLAGS))
+            with builder.if_then(adds):
+                for slot, earlier in zip(sums, emit_loads(builder, places), strict=True):
+                    add_to(slot, earlier)
+            emit_stores(builder, places, [builder.load(slot) for slot in sums])
+
+        return types.void(left, right, out, types.intp, types.intp, types.intp, types.boolean), generate
 
     return product
 
 
-_one, _two, _three, _four = map(_block_product, range(1, 5))
-_one_at_the_end = _block_product(1, reads_past=False)
+_one, _two, _three, _four = (_block_product(min(vectors, VECTORS)) for vectors in range(1, 5))
 
 
 @subroutine
-def multiply(a: Matrix, b: Matrix, c: Matrix, rows: int, depth: int, columns: int, adds: bool) -> None:
-    """Set `c` (rows, columns) to `a @ b`, or add that to it."""
-    slices = (depth + _DEPTH - 1) // _DEPTH
-    for part in range(slices):
-        first = depth * part // slices
-        deep, column, ahead, summing = depth * (part + 1) // slices - first, 0, 0, adds or part > 0
-        while column < columns:
-            right = Matrix(b.values, b.at + first * b.down + column, b.down, b.across)
-            # Whole vectors are loaded past a row's end, and their spare lanes dropped, unless the array ends there.
-            room = (len(b.values) - right.at - (deep - 1) * b.down) // WIDTH * WIDTH
-            wide = min(PANEL, columns - column, max(room, WIDTH))
-            for row in range(0, rows, ROWS):
-                left = Matrix(a.values, a.at + row * a.down + first * a.across, a.down, a.across)
-                out = Matrix(c.values, c.at + row * c.down + column, c.down, c.across)
-                arguments = left, right, out, rows - row, deep, wide, summing, deep * b.down - column + ahead
-                if not room:
-                    _one_at_the_end(*arguments)
-                elif wide <= WIDTH:
-                    _one(*arguments)
-                elif wide <= 2 * WIDTH or PANEL == 2 * WIDTH:
-                    _two(*arguments)
-                elif wide <= 3 * WIDTH:
-                    _three(*arguments)
-                else:
-                    _four(*arguments)
-                ahead = min(ahead + deep * _LINE, deep * columns)
-            column += wide
+def multiply(left: Gathered, right: Panel, out: Panel, vectors: int, adds: bool) -> None:
+    """Set `out` to `left @ right`, or add that to it. Both panels are `vectors` wide, which is at most `VECTORS`."""
+    depth = len(left.columns)
+    parts = (depth + _DEPTH - 1) // _DEPTH
+    for part in range(parts):
+        start = depth * part // parts
+        stop = depth * (part + 1) // parts
+        summing = adds or part > 0
+        for row in range(0, len(left.rows), ROWS):
+            if vectors == 1:
+                _one(left, right, out, row, start, stop, summing)
+            elif vectors == 2 or VECTORS == 2:
+                _two(left, right, out, row, start, stop, summing)
+            elif vectors == 3:
+                _three(left, right, out, row, start, stop, summing)
+            else:
+                _four(left, right, out, row, start, stop, summing)
 
 
-def block_transform(matrix: Sequence[Sequence[float]], adds: bool = False) -> Any:
-    """An intrinsic that writes or adds `matrix @ block @ matrix.T`, unrolled and without the zero terms.
+def grid_transform(matrix: Sequence[Sequence[float]]) -> Any:
+    """An intrinsic that sets one `Grid` to `matrix @ source @ matrix.T`, unrolled and without the zero terms."""
 
-    It takes two `Matrix` of vectors, the source and the target, and how many lanes to write.
-    """
-
-    def combine(builder: Any, column: Sequence[Any]) -> list[Any]:
+    def combine(builder: Any, vectors: Sequence[Any]) -> list[Any]:
         sums = []
         for row in matrix:
-            terms = [
-                builder.fmul(value, constant(FLOATS, float(factor)), flags=FLAGS)
-                for factor, value in zip(row, column, strict=True)
-                if factor
-            ]
-            for term in terms[1:]:
-                terms[0] = builder.fadd(terms[0], term, flags=FLAGS)
-            sums.append(terms[0])
+            # With a factor of 1 in front, every other term is one addition or one fused multiply-add.
+            terms = sorted(zip(row, vectors, strict=True), key=lambda term: term[0] != 1)
+            total, *others = (
+                builder.fmul(vector, constant(FLOATS, float(factor)), flags=FLAGS) for factor, vector in terms if factor
+            )
+            for other in others:
+                total = builder.fadd(total, other, flags=FLAGS)
+            sums.append(total)
         return sums
 
     @intrinsic
-    def transform(_: Any, source: Any, target: Any, count: Any) -> Any:
+    def transform(_: Any, source: Any, target: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-            block, out = (_Operand(context, builder, signature.args[n], arguments[n]) for n in range(2))
-            inner = range(len(matrix[0]))
-            columns = [combine(builder, emit_loads(builder, [block.place(i, j, True) for i in inner])) for j in inner]
-            for i, row in enumerate(zip(*columns, strict=True)):
-                places, values = [out.place(i, j, True) for j in range(len(matrix))], combine(builder, row)
-                if adds:
-                    values = list(map(builder.fadd, values, emit_loads(builder, places)))
-                emit_stores(builder, places, values, arguments[2])
+            def places(argument: int, side: int) -> list[list[Any]]:
+                start, steps = _start_and_rest(context, builder, signature.args[argument], arguments[argument])
+                down, across = ([builder.mul(step, ir.Constant(step.type, n)) for n in range(side)] for step in steps)
+                return [[builder.gep(builder.gep(start, [i]), [j]) for j in across] for i in down]
 
-        return types.void(source, target, types.intp), generate
+            rows = [combine(builder, emit_loads(builder, row)) for row in places(0, len(matrix[0]))]
+            targets = zip(*places(1, len(matrix)), strict=True)
+            for column, column_places in zip(zip(*rows, strict=True), targets, strict=True):
+                emit_stores(builder, column_places, combine(builder, column))
+
+        return types.void(source, target), generate
 
     return transform

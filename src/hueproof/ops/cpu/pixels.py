@@ -19,7 +19,7 @@ from hueproof.ops.reference.pixels import Formula
 _SPAN = 1024  # pixels in one unit of work
 
 
-def _row_reader(length: int) -> Any:
+def row_reader(length: int) -> Any:
     """An intrinsic that gives a row of a table as a tuple, with each value spread over the lanes."""
 
     @intrinsic
@@ -37,7 +37,7 @@ def _row_reader(length: int) -> Any:
 
 @functools.cache
 def _kernel(formula: Formula, amount_count: int) -> Kernel:
-    read_amounts = _row_reader(amount_count)
+    read_amounts = row_reader(amount_count)
 
     def pixels(job: int, jobs: int, source: np.ndarray, amounts: np.ndarray, area: int, target: np.ndarray) -> None:
         spans = (area + _SPAN - 1) // _SPAN

@@ -21,7 +21,7 @@ from hueproof.ops.cpu.pictures import (
     new_like,
     store_pixels,
 )
-from hueproof.ops.cpu.pixels import _row_reader as row_reader
+from hueproof.ops.cpu.pixels import row_reader
 from hueproof.ops.dispatch import needs_gradient
 from hueproof.ops.reference.recolor import NOISE_STEP, RANKED_WITHIN, Noise, PixelProgram
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from torch.utils.flop_counter import FlopCounterMode
 
-from hueproof.training.resampling import blur, resample_boxes
+from hueproof.ops.resampling import blur, resample_boxes
 
 sides = st.integers(2, 40)
 
