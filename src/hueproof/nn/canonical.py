@@ -39,9 +39,9 @@ class Canonical(nn.Module):
     def __init__(self, form: str = "hue") -> None:
         super().__init__()
         self.form = get_form(form)
-        self.register_buffer("target", torch.tensor(self.form.target))
-        # Weights without this key were stored in format 1, and get the form that they were trained with.
-        self.register_buffer("revised", torch.ones(()) if form in FORMAT_1_FORMS else None)
+        # A form that has changed since format 1 stores its target with one more axis, so weights say which they mean.
+        target = torch.tensor(self.form.target)
+        self.register_buffer("target", target[None] if form in FORMAT_1_FORMS else target)
 
     def measure(self, images: Tensor) -> Tensor:
         """How far each picture is shifted: for hue, its dominant angle in degrees, shaped (..., 1)."""
@@ -56,10 +56,10 @@ class Canonical(nn.Module):
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
         name = self.form.name
-        if name in FORMAT_1_FORMS and f"{prefix}target" in state_dict:
-            is_revised = f"{prefix}revised" in state_dict
-            self.form = get_form(name) if is_revised else FORMAT_1_FORMS[name]
-            self.register_buffer("revised", self.target.new_ones(()) if is_revised else None)
+        stored = state_dict.get(f"{prefix}target")
+        if name in FORMAT_1_FORMS and stored is not None and stored.numel() == self.target.numel():
+            self.form = FORMAT_1_FORMS[name] if stored.ndim == 1 else get_form(name)
+            self.target = self.target.reshape(stored.shape)
         super()._load_from_state_dict(state_dict, prefix, *arguments)
 
     def describe(self) -> dict[str, str]:
