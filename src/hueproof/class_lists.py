@@ -51,6 +51,16 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())[:200]}") from None
 
 
+def read_document(path: Path) -> Any:
+    """A JSON file from anywhere, which may go beyond what Python's parser takes."""
+    try:
+        return read_json(path)
+    except InputError:
+        raise
+    except (RecursionError, ValueError):
+        raise InputError(f"{path} is nested too deeply, or holds a number with thousands of digits") from None
+
+
 def _tidy(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip()).replace("\N{NO-BREAK SPACE}", " ")
 
@@ -189,7 +199,7 @@ def read_class_list(path: PathLike) -> ClassList:
     """
     file = Path(path).expanduser()
     if file.suffix.lower() == ".json":
-        return _of_document(file, read_json(file))
+        return _of_document(file, read_document(file))
     if file.suffix.lower() in (".yaml", ".yml"):
         return _of_document(file, read_yaml(file))
     text = read_text(file)

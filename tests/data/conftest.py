@@ -142,6 +142,12 @@ BOX_EXPORTS = {
         "a.png": None,
         "project-1.json": [{"data": {"image": "/data/upload/1/a.png"}, "annotations": [{"result": _LABEL_STUDIO}]}],
     },
+    "label studio in short": {
+        "a.png": None,
+        "project-1.json": [
+            {"image": "/data/upload/1/0a1b2c3d-a.png", "label": [x | x["value"] for x in _LABEL_STUDIO]}
+        ],
+    },
     "createml": {"a.png": None, "_annotations.createml.json": [{"image": "a.png", "annotations": _CREATEML}]},
     "labelme": {"a.png": None, "a.json": {"shapes": _LABELME, "imagePath": "a.png"}},
     "csv of tensorflow": {

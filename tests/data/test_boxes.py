@@ -81,6 +81,11 @@ def test_a_sixth_yolo_number_is_announced_or_chosen(make, labels_of):
     assert labels_of(load_data(root, yolo_columns="degrees")) == {"all": {"a": [("car", 95, 10, 105, 90)]}}
 
 
+def test_a_turned_box_may_reach_outside_the_picture(make, coco, labels_of):
+    root = make("a.png", **{"x.json": coco(bbox=[0, 0, 80, 20], attributes={"rotation": 90})})
+    assert labels_of(load_data(root))["all"]["a"][0] == ("car", 30, 0, 50, 50)
+
+
 def test_boxes_that_are_given_apart(make, coco, labels_of):
     root = make("photos/a.png", "photos/b.png", **{"elsewhere/x.json": coco("images/a.png"), "yolo/a.txt": CAR_LINE})
     data = load_data(root / "photos", labels=root / "elsewhere/x.json")

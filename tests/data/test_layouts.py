@@ -52,6 +52,16 @@ def test_a_kaggle_folder(make, labels_of):
     assert len(data.whole()) == 3
 
 
+def test_ids_that_both_splits_use(make, labels_of):
+    data = load_data(make("train/1.png", "test/1.png", **{"trainLabels.csv": "id,label\n1,1.0"}))
+    assert labels_of(data) == {"train": {"1": "1"}, "test": {"1": None}}
+
+
+def test_a_fold_is_not_a_class(make, labels_of):
+    root = make("a.png", "b.png", **{"x.csv": "path,sick,fold\na.png,1,1\nb.png,0,0"})
+    assert labels_of(load_data(root)) == {"all": {"a": "1", "b": "0"}}
+
+
 def test_a_table_beside_a_folder_of_classes(make, labels_of):
     data = load_data(
         make("pics/a.png", "pics/b.png", "test/dog/c.png", **{"train.csv": "pics/a.png,cat\npics/b.png,dog"})

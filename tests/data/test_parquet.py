@@ -73,6 +73,17 @@ def test_columns_several_labels_boxes_and_masks(tmp_path, labels_of):
     assert load_data(sites).whole().groups("site").tolist() == ["south", "north"]
 
 
+def test_a_folder_of_arrow_files(tmp_path):
+    table = pq.read_table(save(tmp_path / ".table", {"label": {"names": ["cat", "dog"]}}, label=[1] * 70 + [0]))
+    (tmp_path / "dusk").mkdir()
+    with pa.ipc.new_stream(tmp_path / "dusk/data-00000-of-00001.arrow", table.schema) as writer:
+        writer.write_table(table)
+    dusk = load_data(tmp_path).splits["dusk"]
+    assert [dusk.classes[label] for label in dusk.labels[-2:]] == ["dog", "cat"]
+    assert dusk.size_of(70) == (20, 10)
+    assert list(dusk.map(lambda _, image: image.size)) == [(20, 10)] * 71
+
+
 def test_a_small_file_of_endless_rows_is_refused(tmp_path):
     pq.write_table(pa.table({"image": pa.nulls(3_000_000, pa.binary())}), tmp_path / "a.parquet")
     with pytest.raises(InputError, match="far more rows"):

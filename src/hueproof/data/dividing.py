@@ -57,14 +57,18 @@ def split_lists(folder: Folder, for_masks: bool) -> list[Path]:
     """Lists in the folder itself, or where Pascal VOC keeps them."""
     sets = folder.child(["imagesets"])
     inner = sets and sets.child(["segmentation", "main"] if for_masks else ["main"])
-    return [path for path in (inner or sets or folder).files if is_split_list(path)]
+    files = (inner or sets or folder).files
+    lists = list(filter(is_split_list, files))
+    if lists and "train" not in {split_word(path.stem) for path in lists}:
+        lists += [path for path in files if path.name == "trainval.txt"]
+    return lists
 
 
 def by_lists(pictures: Pictures, lists: Sequence[Path], reader: Reader) -> SplitPictures:
     paths = files_of(pictures)
     index = PictureIndex(paths)
     position_of = {path: position for position, path in enumerate(paths)}
-    split_of = name_splits(path.stem for path in lists)
+    split_of = name_splits(path.stem for path in lists) | {"trainval": "train"}
     splits = {}
     for path in lists:
         reader.paths.append(path)

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from hueproof.class_lists import read_document
 from hueproof.data.boxes import yolo
 from hueproof.data.boxes.checking import boxes_by_split, with_boxes
 from hueproof.data.boxes.json_files import (
+    as_label_studio_task,
     label_studio_picture,
     label_studio_results,
     read_coco,
@@ -32,7 +34,6 @@ from hueproof.data.tables import (
     table_of_records,
 )
 from hueproof.errors import InputError
-from hueproof.files import read_json
 
 
 def _label_studio_choices(path: Path, tasks: Any, reader: Reader) -> Table | None:
@@ -52,7 +53,7 @@ def _label_studio_choices(path: Path, tasks: Any, reader: Reader) -> Table | Non
 
 
 def _parse_json(path: Path, reader: Reader) -> BoxList | Table:
-    document = read_json(path)
+    document = read_document(path)
     first = document[0] if isinstance(document, list) and document and isinstance(document[0], dict) else {}
     if isinstance(document, dict) and "shapes" in document:
         return BoxList([read_labelme(path, document, reader)])
@@ -64,6 +65,8 @@ def _parse_json(path: Path, reader: Reader) -> BoxList | Table:
         return read_createml(path, document)
     if "image_id" in first and "bbox" in first and "score" in first:
         raise InputError(f"{path} holds COCO results, which do not name their pictures; give a file with images too")
+    if first and any(map(label_studio_results, tasks := list(map(as_label_studio_task, document)))):
+        return read_label_studio(path, tasks, reader)
     if first:
         return table_of_records(path, list(enumerate(document, 1)), "record")
     if isinstance(document, dict) and document and all(map(has_picture_suffix, document)):
@@ -146,7 +149,7 @@ def read_sidecars(
         listed = [
             read_voc(path, read_xml(path))
             if path.suffix.lower() == ".xml"
-            else read_labelme(path, read_json(path), reader)
+            else read_labelme(path, read_document(path), reader)
             for path in map(paired.__getitem__, kept)
         ]
         return with_boxes(Files(kept), BoxList(listed), reader)

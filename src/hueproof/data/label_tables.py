@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hueproof.data.locating import locate
-from hueproof.data.names import WHOLE, clean_name, name_splits, plain_heading, words_in
+from hueproof.data.names import WHOLE, clean_name, name_splits, plain_heading, two_spellings, whole_number, words_in
 from hueproof.data.pictures import Pictures
 from hueproof.data.reading import Reader
 from hueproof.data.sources import Files, Source
@@ -26,16 +26,26 @@ from hueproof.errors import InputError, some, unknown
 COLOR_COLUMNS = ("color", "colour")
 
 _MORE_LABEL_COLUMNS = ("finelabel", "labelname", "categoryname", "classes", "classid", "labelid", "categoryid")
-_SUBJECT_COLUMNS = ("species", "breed", "diagnosis", "dx", "tags", "y", *COLOR_COLUMNS)
+_SUBJECT_COLUMNS = ("species", "breed", "diagnosis", "dx", "tags", "choice", *COLOR_COLUMNS)
 # Words in the headings of columns that describe a picture without being its label.
 _DESCRIBING = re.compile(
     "site|scanner|camera|device|slide|patient|hospital|cent(er|re)|domain|source|location|group|fold|video|frame|date|"
-    "time|text|captions?|prompt|description|notes?|comments?|url|licen[cs]e|author|width|height|size|index|idx|id|unnamed"
+    "time|text|captions?|prompt|description|notes?|remarks?|comments?|url|licen[cs]e|author|width|height|size|index|idx|id|unnamed"
 )
-_YES = {"1", "1.0", "true"}
-_NO = {"0", "0.0", "false"}
+_MISSING = re.compile(r"NaN|-?inf|[nN]/[aA]|NULL|#N/A|#[A-Z/0]+[!?]")  # as programs and spreadsheets write a gap
 _NO_LABEL = {"", "-1"}  # how a test split with secret labels is published
+_ALWAYS_CLASSES = 20  # so few different cells can be classes, even if none repeats
 _SEPARATORS = (" ", "|", ";", ",")
+
+
+def _flag(cell: str) -> bool | None:
+    """Yes or no, or None if the cell is something else."""
+    number = whole_number(cell)
+    return bool(number) if number in (0, 1) else {"true": True, "false": False}.get(cell.lower())
+
+
+def _are_exclusive(headings: Sequence[str], cells: Callable[[str], Sequence[str]]) -> bool:
+    return all(sum(bool(_flag(cell)) for cell in row) == 1 for row in zip(*map(cells, headings), strict=True))
 
 
 def label_headings(
@@ -59,8 +69,13 @@ def label_headings(
         and plain_heading(heading) not in (*PATH_COLUMNS, *ID_COLUMNS, *SPLIT_COLUMNS)
         and not any(map(_DESCRIBING.fullmatch, words_in(heading)))
     ]
-    flags = [heading for heading in headings if {cell.lower() for cell in cells(heading)} <= _YES | _NO]
-    if len(flags) > 1 and set(others) <= set(flags):
+    flags = [
+        heading
+        for heading in headings
+        if plain_heading(heading) not in (*ID_COLUMNS, *SPLIT_COLUMNS, "fold", "index")
+        and all(_flag(cell) is not None for cell in set(cells(heading)))
+    ]
+    if len(flags) > 1 and others and set(others) <= set(flags) and (len(others) > 1 or _are_exclusive(flags, cells)):
         return flags
     likely = [plain[each] for each in _SUBJECT_COLUMNS if each in plain] or others
     if len(likely) > 1:
@@ -68,21 +83,31 @@ def label_headings(
             f"{name} has no column called label. Choose one of {some(likely, 8)} with --label-column, "
             "or give --labels none"
         )
+    if likely and len(set(values := cells(likely[0]))) > max(_ALWAYS_CLASSES, 0.9 * len(values)):
+        raise InputError(
+            f"{name} has no column called label, and {likely[0]!r} differs in nearly every row. "
+            "Name the column with --label-column, or give --labels none"
+        )
     if likely:
         reader.remark(f"The column {likely[0]!r} is taken as the label; --label-column chooses another.")
     return likely
 
 
-def _check_spellings(labels: Sequence[str], where: Callable[[int], str]) -> None:
-    """`Cat` beside `cat`, or `1.0` beside `1`, is more likely a slip than two classes."""
-    first: dict[str, str] = {}
-    for cell in dict.fromkeys(labels):
-        label = clean_name(cell)
-        plain = re.sub(r"(?<=\d)\.0+$", "", label.casefold()) if len(label) > 1 else label  # A and a may be two letters
-        if (other := first.setdefault(plain, label)) != label:
-            raise InputError(
-                f"{where(labels.index(cell))}: the label {label!r} is spelled {other!r} above; spell them alike"
-            )
+def _checked(labels: Sequence[str], where: Callable[[int], str]) -> Sequence[str]:
+    """Labels without a gap or a slip. Whole numbers that are all written as decimals lose their zeros."""
+    distinct = dict.fromkeys(labels)
+    for label in distinct:
+        if not label or _MISSING.fullmatch(label):
+            raise InputError(f"{where(labels.index(label))}: the label is {repr(label) if label else 'empty'}")
+        if label.startswith('{"'):
+            raise InputError(f"{where(labels.index(label))}: expected a class as the label, not {label[:60]!r}")
+    if pair := two_spellings(distinct):
+        row = next(row for row, label in enumerate(labels) if clean_name(label) == pair[1])
+        raise InputError(f"{where(row)}: the label {pair[1]!r} is spelled {pair[0]!r} above; spell them alike")
+    numbers = {label: whole_number(label) for label in distinct}
+    if None in numbers.values() or any(label.isdecimal() for label in distinct):
+        return labels
+    return [str(numbers[label]) for label in labels]
 
 
 def _offer_separator(labels: Sequence[str], reader: Reader) -> None:
@@ -134,11 +159,12 @@ def labelled(
     if not columns:
         return Pictures.of(source)
     if len(columns) > 1:
+        flags = {cell: _flag(cell) for cells in columns.values() for cell in set(cells)}
         for heading, cells in columns.items():
-            if wrong := [row for row, cell in enumerate(cells) if cell.lower() not in _YES | _NO]:
+            if wrong := [row for row, cell in enumerate(cells) if flags[cell] is None]:
                 raise InputError(f"{where(wrong[0])}: the column {heading!r} must hold 0 or 1")
         rows = zip(*columns.values(), strict=True)
-        tags = [[name for name, cell in zip(columns, row, strict=True) if cell.lower() in _YES] for row in rows]
+        tags = [[name for name, cell in zip(columns, row, strict=True) if flags[cell]] for row in rows]
         return _tagged(source, tags, list(columns), reader)
     (labels,) = columns.values()
     if set(labels) <= _NO_LABEL:
@@ -147,11 +173,7 @@ def labelled(
         return _tagged(source, [[x for x in cell.split(separator) if x.strip()] for cell in labels], (), reader)
     if all(cell.startswith("[") and cell.endswith("]") for cell in labels if cell):
         return _tagged(source, [_listed_labels(cell, where(row)) for row, cell in enumerate(labels)], (), reader)
-    if "" in labels:
-        raise InputError(f"{where(labels.index(''))}: the label is empty")
-    if labels[0].startswith("{"):
-        raise InputError(f"{where(0)}: expected a class as the label, not {labels[0][:60]!r}")
-    _check_spellings(labels, where)
+    labels = _checked(labels, where)
     _offer_separator(labels, reader)
     return Pictures.of(source, labels)
 

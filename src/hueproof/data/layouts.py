@@ -22,7 +22,7 @@ from hueproof.data.mask_folders import mask_folders, masks_beside, pictures_in
 from hueproof.data.names import WHOLE, is_split_name, name_splits, plain_heading, split_word
 from hueproof.data.pictures import Pictures
 from hueproof.data.reading import Reader
-from hueproof.data.sniffing import TABLES
+from hueproof.data.sniffing import COLUMN_FILES, TABLES
 from hueproof.data.sources import Files
 from hueproof.errors import InputError, some
 
@@ -165,7 +165,8 @@ def _refuse_stray_labels(folder: Folder, reader: Reader) -> None:
 
 
 def _is_parquet(path: Path) -> bool:
-    return path.name.lower().endswith(".parquet")
+    """Hugging Face saves Arrow files too, beside the caches of its own calculations."""
+    return path.name.lower().endswith(COLUMN_FILES) and not path.name.startswith("cache-")
 
 
 def _holds_data(folder: Folder) -> bool:

@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
@@ -20,7 +20,7 @@ from hueproof.data.memory import read_memory, with_given_labels
 from hueproof.data.names import WHOLE, split_word
 from hueproof.data.pictures import Data, Pictures
 from hueproof.data.reading import Reader, YoloColumns
-from hueproof.data.sniffing import LABEL_FILES
+from hueproof.data.sniffing import COLUMN_FILES, LABEL_FILES
 from hueproof.data.sources import Files
 from hueproof.data.yolo_projects import PROJECTS, read_project
 from hueproof.errors import InputError
@@ -65,7 +65,9 @@ def _read_path(path: Path, reader: Reader) -> dict[str, Pictures]:
     suffix = path.suffix.lower()
     if path.is_dir():
         return read_folder(scan(path, reader.left_out), reader)
-    if suffix == ".parquet":
+    if reader.use_labels and not reader.use_label_files:
+        raise InputError(f"--labels folders needs a folder, and {path} is a file")
+    if suffix in COLUMN_FILES:
         from hueproof.data.parquet import read_parquet_files
 
         return read_parquet_files([path], None, reader)
@@ -208,6 +210,8 @@ def load_target(data: DataLike, *, as_stored: bool = False, bits: int | None = N
     try:
         opened = load_data(data, as_stored=as_stored, bits=bits)
     except InputError as error:
+        if isinstance(data, Iterator):  # which cannot be read again
+            raise
         unlabelled = load_data(data, labels="none", as_stored=as_stored, bits=bits)
         return replace(
             unlabelled, remarks=(*unlabelled.remarks, f"The labels of {unlabelled.name} are not used: {error}")

@@ -18,6 +18,8 @@ LABEL_FOLDERS = ("annotations", "annotation", "labels", "label", "labeltxt", "an
 
 _PROBED = 20  # listed pictures that choose the folder
 _SEARCH_DEPTH = 4
+_MOST_COMPARED = 20  # pictures of one name, none of which lies where the list says
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # which Label Studio gives the files that it is sent
 _ELSEWHERE = re.compile(r"/|\.\./|~|[A-Za-z]+:")  # a path that was made on another machine, or an address
 
 Parts = tuple[str, ...]
@@ -52,6 +54,7 @@ class PictureIndex:
 
     def __init__(self, pictures: Iterable[Path]) -> None:
         self._named: dict[str, list[Path]] = defaultdict(list)
+        self._by_folder: dict[str, dict[str, list[Path]]] = {}
         self._folders: dict[str, Parts] = {}
         for path in dict.fromkeys(pictures):
             name = _name_key(unicodedata.normalize("NFC", path.name))
@@ -74,8 +77,24 @@ class PictureIndex:
             for text, split in zip(listed, splits or [None] * len(listed), strict=True)
         ]
 
+    def _candidates(self, parts: Parts) -> list[Path]:
+        """The pictures of this name. Of many, such as first frames of videos, those in a folder of the same name."""
+        name = _name_key(parts[-1])
+        if name not in self._named:
+            name = _name_key(unquote(name).rpartition("?d=")[2])
+        if name not in self._named:
+            name = _UPLOAD_PREFIX.sub("", name)
+        candidates = self._named.get(name, [])
+        if len(candidates) < 2 or len(parts) < 2:
+            return candidates
+        if name not in self._by_folder:
+            self._by_folder[name] = defaultdict(list)
+            for path in candidates:
+                self._by_folder[name][self._folder_of(path)[-1]].append(path)
+        return self._by_folder[name].get(parts[-2]) or candidates[:_MOST_COMPARED]
+
     def _find(self, text: str, parts: Parts, split: str | None, is_only: bool) -> Path | None:
-        candidates = self._named.get(_name_key(parts[-1])) or self._named.get(_name_key(unquote(parts[-1])))
+        candidates = self._candidates(parts)
         if not candidates:
             return None
         folders = parts[:-1]

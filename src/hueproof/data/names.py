@@ -28,6 +28,25 @@ def clean_name(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip()).replace("\N{NO-BREAK SPACE}", " ")
 
 
+def whole_number(text: str) -> int | None:
+    """The number in `3`, `3.0` or `3E+00`, as programs and spreadsheets write it."""
+    is_number = re.fullmatch(r"-?\d{1,15}(\.\d{0,30})?([eE][-+]?\d{1,2})?", text)
+    return int(float(text)) if is_number and float(text).is_integer() else None
+
+
+def two_spellings(names: Iterable[str]) -> tuple[str, str] | None:
+    """Two names that are more likely a slip than two classes, such as `Cat` and `cat`, or `1.0` and `1`."""
+    first: dict[object, str] = {}
+    for name in map(clean_name, names):
+        plain = unicodedata.normalize("NFKC", name).rstrip(".")
+        number = None if re.fullmatch(r"0\d+", plain) else whole_number(plain)  # 007 may be another code than 7
+        # A and a may be two letters.
+        key = number if number is not None else plain.casefold() if len(plain) > 1 else name
+        if (other := first.setdefault(key, name)) != name:
+            return other, name
+    return None
+
+
 def sort_classes(names: Iterable[str]) -> tuple[str, ...]:
     unique = sorted(set(names))
     are_numbers = all(name.isdecimal() and len(name) < 100 for name in unique)
@@ -40,7 +59,7 @@ def plain_heading(heading: str) -> str:
 
 
 def words_in(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+", name.lower())
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def split_word(name: str) -> str | None:

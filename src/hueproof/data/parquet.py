@@ -1,101 +1,37 @@
-"""Parquet files as Hugging Face writes them: a column of pictures, and one of classes, objects or masks."""
+"""Parquet and Arrow files as Hugging Face writes them: a column of pictures, and one of classes, objects or masks."""
 
-import contextlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from hueproof.data.boxes.checking import with_boxes
 from hueproof.data.boxes.listing import BoxList, ListedPicture
 from hueproof.data.boxes.table_rows import listed_objects
+from hueproof.data.column_files import PictureColumn, open_columns
 from hueproof.data.label_tables import label_headings, labelled
 from hueproof.data.locating import locate
 from hueproof.data.masks import find_class_list, with_masks
 from hueproof.data.names import WHOLE, name_splits, plain_heading, split_word
 from hueproof.data.pictures import Pictures
 from hueproof.data.reading import Reader
-from hueproof.data.sources import Files, Source, Stored, stored_size
+from hueproof.data.sources import Files, Source, stored_size
 from hueproof.data.tables import PATH_COLUMNS, SPLIT_COLUMNS, cell_text
 from hueproof.errors import InputError, some
 
 _SHARD = re.compile(r"(?P<name>.*?)[-_.]?(?P<number>\d{1,6})-of-(?P<total>\d{1,6})(-\w+)?")
 _PART = re.compile(r"([-_.]|^)((part|shard|chunk)[-_.]?)?\d+([-_.].*)?$")
 _MASK_COLUMNS = ("mask", "annotation", "label", "labels", "segmentation", "segmentationmask", "semanticmask")
-_BATCH = 64  # rows
-_ALWAYS_READ = 1 << 28  # bytes
-_MOST_PACKED = 200  # times smaller
-
-
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[pq.ParquetFile]:
-    try:
-        with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-            yield file
-    except InputError:
-        raise
-    except (OSError, ValueError, pa.ArrowException) as error:
-        raise InputError(f"{path} cannot be read as Parquet: {error}") from None
-
-
-def _refuse_bomb(path: Path, metadata: pq.FileMetaData) -> None:
-    """Pictures hardly shrink, so a file that unpacks to vastly more than its size holds something else."""
-    unpacked = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
-    size = path.stat().st_size
-    if unpacked > max(_ALWAYS_READ, _MOST_PACKED * size) or metadata.num_rows > max(_ALWAYS_READ // 256, size):
-        raise InputError(f"{path} unpacks to far more rows or bytes than a file of pictures of its size can hold")
 
 
 def _holds_pictures(kind: pa.DataType) -> bool:
     holds_bytes = pa.types.is_struct(kind) and "bytes" in [part.name for part in kind]
     return bool(holds_bytes or pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
-
-
-class ParquetColumn(Source):
-    """The pictures in one column. They are read in small batches, so that memory does not grow with the files."""
-
-    def __init__(self, paths: Sequence[Path], column: str) -> None:
-        self.paths = paths
-        self.column = column
-        self._groups: list[tuple[Path, int]] = []
-        sizes = []
-        self._file_starts = [0]
-        for path in paths:
-            with _opened(path) as file:
-                self._groups += [(path, group) for group in range(file.num_row_groups)]
-                sizes += [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-                self._file_starts.append(sum(sizes))
-        self._starts = np.cumsum([0, *sizes])
-
-    def __len__(self) -> int:
-        return int(self._starts[-1])
-
-    def name(self, index: int) -> str:
-        number = int(np.searchsorted(self._file_starts, index, "right")) - 1
-        return f"{self.paths[number]}, row {index - self._file_starts[number]}"
-
-    def read(self, indices: np.ndarray) -> Iterator[Stored]:
-        groups = np.searchsorted(self._starts, indices, "right") - 1
-        for number, first, count in zip(*np.unique(groups, return_index=True, return_counts=True), strict=True):
-            path, group = self._groups[number]
-            wanted = indices[first : first + count] - self._starts[number]
-            with _opened(path) as file:
-                for batch in file.iter_batches(_BATCH, [group], [self.column], use_threads=False):
-                    here = np.searchsorted(wanted, len(batch))
-                    for cell in batch.column(0).take(wanted[:here]).to_pylist():
-                        stored = (cell["bytes"] or cell.get("path")) if isinstance(cell, dict) else cell
-                        yield path.parent / stored if isinstance(stored, str) else stored or b""
-                    wanted = wanted[here:] - len(batch)
-                    if not len(wanted):
-                        break
-            if len(wanted):
-                raise InputError(f"{path} is damaged: it has fewer rows than it states")
 
 
 def _names_in(feature: Any) -> list[str]:
@@ -122,9 +58,8 @@ class _Split:
         self.reader = reader
         self.schemas = []
         for path in paths:
-            with _opened(path) as file:
-                _refuse_bomb(path, file.metadata)
-                self.schemas.append(file.schema_arrow)
+            with open_columns(path) as file:
+                self.schemas.append(file.schema)
             if set(self.schemas[-1].names) != set(self.schemas[0].names):
                 raise InputError(f"{path} and {paths[0]} are parts of one split, but their columns differ")
         self.kinds = {column.name: column.type for column in self.schemas[0]}
@@ -132,8 +67,8 @@ class _Split:
     def values(self, column: str) -> list[Any]:
         values = []
         for path in self.paths:
-            with _opened(path) as file:
-                values += file.read([column], use_threads=False).column(0).to_pylist()
+            with open_columns(path) as file:
+                values += file.values(column)
         return values
 
     def names(self, column: str) -> list[str]:
@@ -153,7 +88,7 @@ class _Split:
         stored.sort(key=lambda name: plain_heading(name) in _MASK_COLUMNS)
         listed = [name for name in self.kinds if plain_heading(name) in PATH_COLUMNS]
         if stored:
-            return stored[0], ParquetColumn(self.paths, stored[0])
+            return stored[0], PictureColumn(self.paths, stored[0])
         if not listed:
             raise InputError(f"{self.paths[0]} has no column of pictures among {', '.join(self.kinds)}")
         names = self.cells(listed[0])
@@ -203,7 +138,7 @@ class _Split:
             pictures = self.with_objects(source)
         elif masks and chosen is None:
             listed = self.reader.class_list(find_class_list(self.paths[0].parent))
-            pictures = with_masks(source, ParquetColumn(self.paths, masks[0]), listed, self.reader)
+            pictures = with_masks(source, PictureColumn(self.paths, masks[0]), listed, self.reader)
         else:
             pictures = self.with_classes(source, label_headings(plain, self.cells, self.paths[0], self.reader))
         columns = {name: np.array(self.cells(name), object) for name in plain if not pa.types.is_nested(others[name])}
@@ -223,7 +158,7 @@ def _split_name(path: Path, top: Path) -> str:
         return in_folder
     if shard and name not in ("", "data", "part"):
         return name
-    return folders[-1] if folders and folders != ["data"] and not _PART.sub("", name) else ""
+    return folders[-1] if folders and folders != ["data"] and (shard or not _PART.sub("", name)) else ""
 
 
 def _missing_shards(paths: Sequence[Path]) -> str:

@@ -8,6 +8,7 @@ from hueproof.data.names import is_split_name, plain_heading
 from hueproof.data.tables import ID_COLUMNS, LISTED_PICTURE, PATH_COLUMNS
 from hueproof.errors import InputError
 
+COLUMN_FILES = (".parquet", ".arrow")
 TABLES = (".csv", ".tsv", ".jsonl", ".ndjson")
 LABEL_FILES = (*TABLES, ".txt", ".json", ".xml")
 SIDECARS = (".txt", ".xml", ".json")  # files with the boxes of one picture
@@ -49,7 +50,7 @@ def is_sidecar(path: Path) -> bool:
 
 def is_yolo_file(path: Path) -> bool:
     """An empty one is that of a picture without objects."""
-    return path.suffix.lower() == ".txt" and (is_sidecar(path) or not _head(path).strip())
+    return path.suffix.lower() == ".txt" and (is_sidecar(path) or not (says_labels(path) or _head(path).strip()))
 
 
 def is_keras_yolo_file(path: Path) -> bool:
@@ -76,7 +77,7 @@ def is_label_file(path: Path, stems: Callable[[], Collection[str]]) -> bool:
     lines = [line.strip() for line in head.splitlines()[:50] if line.strip()]
     if suffix == ".txt":
         is_class_list = _CLASS_LIST.search(path.stem) or not (says_labels(path) or _MENTIONS_PICTURE.search(head))
-        return bool(lines) and not is_class_list and _is_list_of_pictures(lines, stems)
+        return not is_class_list and (not lines or _is_list_of_pictures(lines, stems))
     if suffix == ".xml":
         return "<annotations" in head or says_labels(path)
     if _MENTIONS_PICTURE.search(head):

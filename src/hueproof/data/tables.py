@@ -100,7 +100,7 @@ def _table(path: Path, headings: list[str], rows: list[Row]) -> Table:
 
 
 def _is_number(cell: str) -> bool:
-    return re.fullmatch(r"-?\d+(\.\d*)?", cell) is not None
+    return re.fullmatch(r"-?\d+(\.\d*)?([eE][-+]?\d+)?", cell) is not None
 
 
 def _usual_headings(first: Sequence[str]) -> list[str]:

@@ -73,10 +73,10 @@ def _label_file(picture: Path) -> Path | None:
     """It lies where the picture does, but under `labels` in place of `images`; or else beside the picture."""
     whole = os.path.splitext(picture)[0] + ".txt"  # noqa: PTH122
     places = [whole]
-    for folder in ("images", "JPEGImages"):
+    for folder, labels in (("JPEGImages", "labels"), ("images", "labelTxt"), ("images", "labels")):
         above, found, below = f"{os.sep}{whole}".rpartition(f"{os.sep}{folder}{os.sep}")
         if found:
-            places.insert(0, f"{above}{os.sep}labels{os.sep}{below}"[1:])
+            places.insert(0, f"{above}{os.sep}{labels}{os.sep}{below}"[1:])
     return next((Path(place) for place in places if os.path.isfile(place)), None)  # noqa: PTH113
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from hueproof.data.annotations import BoxDetails, Boxes, Corners
-from hueproof.data.boxes.listing import BoxList, Entry, ListedPicture
-from hueproof.data.names import WHOLE, clean_name, sort_classes
+from hueproof.data.boxes.listing import BoxList, Enclosure, Entry, ListedPicture, scaled
+from hueproof.data.names import WHOLE, clean_name, sort_classes, two_spellings
 from hueproof.data.pictures import Pictures
 from hueproof.data.reading import Reader
 from hueproof.data.sources import Files, Source, stored_size
@@ -19,6 +19,7 @@ from hueproof.errors import InputError
 UNNAMED = "object"  # the class of boxes that have none
 
 _OVERHANG = 0.05  # of the picture's side; a box that reaches no further past the edge is cut to it
+_ENCLOSURE_OVERHANG = 0.5
 _SLACK = 2  # px
 _MOST_REPORTED = 20
 _MOST_SIZES_CHECKED = 500  # when a set is opened; the others are checked when their boxes are read
@@ -85,9 +86,10 @@ def _cut(corners: Corners, size: Size, in_fractions: bool) -> Corners | None:
     if not in_fractions and max(corners) <= 1.01 and min(size) > 1:
         raise ValueError("seems to be in fractions of the picture, but must be in pixels")
     overhangs = (max(-left, right - width) / width, max(-top, bottom - height) / height)
-    if any(overhang > max(_OVERHANG, _SLACK / side) for overhang, side in zip(overhangs, size, strict=True)):
-        scaled = np.multiply(corners, size * 2 if in_fractions else 1)
-        place = "from ({:.0f}, {:.0f}) to ({:.0f}, {:.0f})".format(*scaled)
+    allowed = _ENCLOSURE_OVERHANG if isinstance(corners, Enclosure) else _OVERHANG
+    if any(overhang > max(allowed, _SLACK / side) for overhang, side in zip(overhangs, size, strict=True)):
+        in_px = scaled(corners, *size) if in_fractions else corners
+        place = "from ({:.6g}, {:.6g}) to ({:.6g}, {:.6g})".format(*in_px)
         raise ValueError(f"{place} reaches outside the picture, which is {size[0]} by {size[1]} px")
     inside = max(left, 0), max(top, 0), min(right, width), min(bottom, height)
     return inside if inside[0] < inside[2] and inside[1] < inside[3] else None
@@ -175,6 +177,11 @@ def with_boxes(source: Source, boxes: BoxList, reader: Reader, sizes: Sequence[S
     if not entries:
         raise InputError(f"{first.where}: the box is empty, and so are all the others")
     names = {name: clean_name(name) or UNNAMED for name in {entry.name for entry in entries}}
+    if pair := two_spellings(sorted(names)):
+        reader.remark(f"{pair[0]!r} and {pair[1]!r} are taken as two classes. If they are one, spell them alike.")
+    if "" in names and len(names) > 1:
+        where = next(entry.where for entry in entries if not entry.name)
+        reader.remark(f"Some boxes have no class, and are called {UNNAMED!r}: {where} is one.")
     declared = tuple(dict.fromkeys(map(clean_name, boxes.classes)))
     classes = declared + sort_classes(set(names.values()) - set(declared))
     places = {name: number for number, name in enumerate(classes)}

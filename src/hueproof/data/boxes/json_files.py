@@ -18,6 +18,7 @@ from hueproof.data.boxes.listing import (
     expecting,
     from_centre,
     from_extent,
+    scaled,
     stated_size,
 )
 from hueproof.data.folders import has_picture_suffix
@@ -25,6 +26,12 @@ from hueproof.data.names import clean_name
 from hueproof.data.reading import Reader
 from hueproof.errors import InputError
 from hueproof.files import read_text
+
+
+def _name(value: Any) -> str:
+    if not isinstance(value, str | int):
+        raise TypeError(f"a class needs a name, not {value!r:.40}")
+    return clean_name(str(value))
 
 
 def _lines_of_boxes(path: Path) -> list[int]:
@@ -97,7 +104,7 @@ def read_coco(path: Path, document: Any) -> BoxList:
         if len(pictures) < len(document["images"]):
             raise InputError(f"{path} gives two pictures the same id")
         listed = document.get("categories") or ()
-        categories = {str(category["id"]): clean_name(str(category["name"])) for category in listed}
+        categories = {str(category["id"]): _name(category["name"]) for category in listed}
         if len(categories) < len({(str(category["id"]), category["name"]) for category in listed}):
             raise InputError(f"{path} gives two categories the same id")
         annotations = document.get("annotations") or ()
@@ -142,7 +149,7 @@ def read_createml(path: Path, document: Any) -> BoxList:
             for number, annotation in enumerate(record.get("annotations", record.get("annotation")) or (), 1):
                 place.where = where = f"{path} ({name}, box {number})"
                 box = [annotation["coordinates"][key] for key in ("x", "y", "width", "height")]
-                picture.entries.append(Entry(where, from_centre(where, box), str(annotation["label"])))
+                picture.entries.append(Entry(where, from_centre(where, box), _name(annotation["label"])))
             pictures.append(picture)
     return BoxList(pictures)
 
@@ -159,11 +166,20 @@ def _label_studio_entry(where: str, result: dict[str, Any]) -> Entry | None:
         percent = from_extent(where, [value[key] for key in ("x", "y", "width", "height")])
     if value.get("rotation"):
         aspect = float(result["original_width"]) / float(result["original_height"])
-        left, top, right, bottom = percent
-        square = (left * aspect, top, right * aspect, bottom)
-        left, top, right, bottom = around_turned(where, square, value["rotation"], square[:2])
-        percent = (left / aspect, top, right / aspect, bottom)
-    return Entry(where, (percent[0] / 100, percent[1] / 100, percent[2] / 100, percent[3] / 100), "+".join(names))
+        square = scaled(percent, aspect, 1)
+        percent = scaled(around_turned(where, square, value["rotation"], square[:2]), 1 / aspect, 1)
+    return Entry(where, scaled(percent, 0.01, 0.01), "+".join(names))
+
+
+def is_label_studio_mark(value: Any) -> bool:
+    return isinstance(value, dict) and ("rectanglelabels" in value or "polygonlabels" in value)
+
+
+def as_label_studio_task(record: Any) -> dict[str, Any]:
+    """A task from a record of the short export, JSON-MIN, whose marks are listed under any key."""
+    record = record if isinstance(record, dict) else {}
+    marks = [x for value in record.values() if isinstance(value, list) for x in value if is_label_studio_mark(x)]
+    return {"data": record, "annotations": [{"result": [mark | {"value": mark} for mark in marks]}]}
 
 
 def label_studio_picture(task: dict[str, Any]) -> str:
@@ -208,5 +224,5 @@ def read_labelme(path: Path, document: Any, reader: Reader) -> ListedPicture:
                 corners = from_centre(where, [*points[0], diameter, diameter])
             else:
                 corners = around_outline(where, [x for point in points for x in point])
-            picture.entries.append(Entry(where, corners, str(shape["label"]), color_among(shape.get("attributes"))))
+            picture.entries.append(Entry(where, corners, _name(shape["label"]), color_among(shape.get("attributes"))))
     return picture

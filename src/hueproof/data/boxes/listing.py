@@ -10,6 +10,12 @@ from hueproof.data.annotations import Corners
 from hueproof.errors import InputError
 
 
+class Enclosure(tuple[float, float, float, float]):
+    """The corners of the box around an outline or a turned box, which may well reach outside the picture."""
+
+    __slots__ = ()
+
+
 class Entry(NamedTuple):
     """One object."""
 
@@ -72,7 +78,7 @@ def around_outline(where: str, values: Any) -> Corners:
     numbers = numbers_in(where, values, None)
     if len(numbers) % 2:
         raise InputError(f"{where}: an outline needs an x and a y for each point")
-    return min(numbers[::2]), min(numbers[1::2]), max(numbers[::2]), max(numbers[1::2])
+    return Enclosure((min(numbers[::2]), min(numbers[1::2]), max(numbers[::2]), max(numbers[1::2])))
 
 
 def around_turned(where: str, box: Corners, degrees: Any, pivot: tuple[float, float] | None = None) -> Corners:
@@ -88,6 +94,12 @@ def around_turned(where: str, box: Corners, degrees: Any, pivot: tuple[float, fl
             points.append(across + x * math.cos(angle) - y * math.sin(angle))
             points.append(down + x * math.sin(angle) + y * math.cos(angle))
     return around_outline(where, points)
+
+
+def scaled(corners: Corners, across: float, down: float) -> Corners:
+    left, top, right, bottom = corners
+    moved = (left * across, top * down, right * across, bottom * down)
+    return Enclosure(moved) if isinstance(corners, Enclosure) else moved
 
 
 def stated_size(width: Any, height: Any) -> tuple[int, int] | None:

@@ -18,6 +18,7 @@ from hueproof.data.boxes.listing import (
     from_centre,
     from_corners,
     numbers_in,
+    scaled,
 )
 from hueproof.data.image import upright_size
 from hueproof.data.locating import folder_above
@@ -30,7 +31,7 @@ CLASS_LISTS = ("classes.txt", "obj.names", "_darknet.labels", "_classes.txt", "d
 _CLASS_NUMBER = re.compile(r"\d{1,9}(\.0*)?")
 _LEVELS_SEARCHED = 3  # above the labels
 _SIXTH_NUMBER = (
-    "YOLO lines with six numbers are read as class cx cy w h confidence. If the confidence comes second, "
+    "YOLO lines of six columns are read as class cx cy w h confidence. If the confidence comes second, "
     "give --yolo-columns confidence-second; if the last number is an angle, degrees or radians."
 )
 
@@ -92,10 +93,9 @@ class YoloReader:
         columns = self.reader.yolo_columns
         if columns in ("degrees", "radians"):
             width, height = upright_size(picture, str(picture))
-            upright = from_centre(where, [x * side for x, side in zip(numbers, (width, height) * 2, strict=False)])
+            upright = scaled(from_centre(where, numbers[:4]), width, height)
             degrees = numbers[4] if columns == "degrees" else math.degrees(numbers[4])
-            left, top, right, bottom = around_turned(where, upright, degrees)
-            return left / width, top / height, right / width, bottom / height
+            return scaled(around_turned(where, upright, degrees), 1 / width, 1 / height)
         confidence = numbers.pop(0 if columns == "confidence-second" else -1)
         if not 0 <= confidence <= 1:
             raise InputError(f"{where}: {confidence:g} is no confidence. {_SIXTH_NUMBER}")
@@ -116,6 +116,8 @@ class YoloReader:
             numbers.pop(0 if self.reader.yolo_columns == "confidence-second" else -1)
             if self.reader.yolo_columns is None:
                 self.reader.remark("The odd number after a YOLO outline is taken as a confidence; see --yolo-columns.")
+        if len(numbers) == 6:
+            self.reader.remark("YOLO lines with a class and six numbers are read as the outlines of triangles.")
         return around_outline(where, numbers)
 
     def read(self, path: Path, picture: Path) -> ListedPicture:
