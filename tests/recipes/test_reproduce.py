@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,16 +9,22 @@ from PIL import Image
 import hueproof
 from hueproof.recipes.catalogue import RECIPES
 from hueproof.recipes.reproduce import reproduce_each
+from hueproof.recipes.workbench import Workbench
 from hueproof.reporting.reproduction import Claim
+
+
+@pytest.fixture(autouse=True)
+def only_the_recipes(monkeypatch):
+    """Compiled loops and the page of each run have their own tests, and would take most of the time here."""
+    monkeypatch.setenv("HUEPROOF_COMPILE", "0")
+    monkeypatch.setattr("hueproof.workflows.training.write_run", lambda run: None)
 
 
 @pytest.fixture(scope="module")
 def camelyon(tmp_path_factory):
     """Eight patches from each of five hospitals, laid out as WILDS has them."""
-    root, lines = (
-        tmp_path_factory.mktemp("data") / "camelyon17_v1.0",
-        [",patient,node,x_coord,y_coord,tumor,slide,center,split"],
-    )
+    root = tmp_path_factory.mktemp("data") / "camelyon17_v1.0"
+    lines = [",patient,node,x_coord,y_coord,tumor,slide,center,split"]
     for number in range(40):
         hospital, slide = number // 8, f"patient_{number // 8 * 20:03}_node_4"
         (root / "patches" / slide).mkdir(parents=True, exist_ok=True)
@@ -52,20 +59,41 @@ def check(result):
     assert result.tables[0].title.replace("'", "&#39;") in Path(result.report).read_text()
 
 
-def test_a_recipe_finds_its_runs_again(camelyon, tmp_path):
-    check(first := hueproof.reproduce("camelyon17", "smoke", tmp_path, data=camelyon.parent))
-    written = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("model.safetensors")}
-    assert hueproof.reproduce("camelyon17", "smoke", tmp_path, data=camelyon.parent) == first
-    assert len(written) == 6 and written == {
-        path: path.stat().st_mtime_ns for path in tmp_path.rglob("model.safetensors")
-    }
+def test_an_interrupted_recipe_finds_its_runs_again(camelyon, tmp_path, monkeypatch):
+    def reproduce():
+        return hueproof.reproduce("camelyon17", "smoke", tmp_path, data=camelyon.parent, device="cpu")
+
+    def weights():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("model.safetensors")}
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Workbench, "audit", mock.Mock(side_effect=KeyboardInterrupt))
+        reproduce()
+    written = weights()
+    check(first := reproduce())
+    assert reproduce() == first
+    assert len(written) == 6 and written == weights()
 
 
 @pytest.mark.parametrize("module", sorted({entry.module for entry in RECIPES.values()}))
-def test_every_recipe_runs_for_a_step(module, real_data, tmp_path):
+def test_every_recipe_runs_for_a_step(module, real_data, tmp_path, monkeypatch):
+    if module == "course":
+        monkeypatch.delenv("HUEPROOF_COMPILE")  # scoring boundaries in plain Python takes longer than compiling
+        monkeypatch.setattr("hueproof.workflows.training.batch_size_for", lambda *_: 2)  # for the timings
     names = [name for name, entry in RECIPES.items() if entry.module == module and name != "camelyon17"]
-    for result in reproduce_each(names, "smoke", tmp_path, 0, real_data):
+    for result in list(reproduce_each(names, "smoke", tmp_path, data=real_data)):  # later ones keep earlier pages
         check(result)
+
+
+def test_a_users_folder_is_refused_and_a_failure_leaves_nothing(camelyon, tmp_path):
+    with pytest.raises(hueproof.InputError, match="needs a folder vcor"):
+        hueproof.reproduce("car-averages", "smoke", tmp_path / "new" / "out", data=camelyon.parent)
+    assert not list(tmp_path.iterdir())
+    (tmp_path / "smoke").mkdir()
+    (tmp_path / "smoke" / "camelyon17.json").write_text("mine")
+    with pytest.raises(hueproof.InputError, match="is not empty"):
+        hueproof.reproduce("camelyon17", "smoke", tmp_path, data=camelyon.parent)
+    assert [path.read_text() for path in (tmp_path / "smoke").iterdir()] == ["mine"]
 
 
 def test_a_verdict_needs_more_than_chance():

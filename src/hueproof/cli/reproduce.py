@@ -1,12 +1,32 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from hueproof.cli.options import Json
+from hueproof.cli.options import Device, Json
 from hueproof.cli.output import say, say_json, say_table
 from hueproof.errors import InputError
 from hueproof.recipes.catalogue import RECIPES, Scale, check_recipes
+
+if TYPE_CHECKING:
+    from hueproof.reporting.reproduction import Reproduction
+
+
+def _say_recipes(json: bool) -> None:
+    if json:
+        say_json([{"name": name, "source": entry.source, "summary": entry.summary} for name, entry in RECIPES.items()])
+        return
+    for source in dict.fromkeys(entry.source for entry in RECIPES.values()):
+        say(source)
+        say(*(f"  {name:24} {entry.summary}" for name, entry in RECIPES.items() if entry.source == source))
+
+
+def _say_result(result: "Reproduction") -> None:
+    say(*map(str, result.claims), "", f"{result.name}: {result.protocol}", "")
+    for table in result.tables:
+        say_table([table.title, *table.columns], table.texts())
+        say("")
+    say(f"Report: {result.report}", "")
 
 
 def reproduce(
@@ -15,6 +35,7 @@ def reproduce(
     out: Path = Path("hueproof-reproduce"),
     seed: int = 0,
     data: Path | None = None,
+    device: Device = None,
     listing: Annotated[bool, Parameter(name="--list", show_default=False)] = False,
     json: Json = False,
 ) -> None:
@@ -30,25 +51,16 @@ def reproduce(
     """
     if listing == bool(names):
         raise InputError("name a recipe, or give --list to see them")
-    check_recipes(names)
-    if listing and json:
-        say_json([{"name": name, "source": entry.source, "summary": entry.summary} for name, entry in RECIPES.items()])
-    elif listing:
-        for source in dict.fromkeys(entry.source for entry in RECIPES.values()):
-            say(source)
-            say(*(f"  {name:24} {entry.summary}" for name, entry in RECIPES.items() if entry.source == source))
     if listing:
+        _say_recipes(json)
         return
+    check_recipes(names)  # before the seconds that importing PyTorch takes
     from hueproof.recipes.reproduce import reproduce_each
 
-    results = reproduce_each(names, scale, out, seed, data)
+    results = reproduce_each(names, scale, out, seed=seed, data=data, device=device)
     if json:
         documents = [result.to_json() for result in results]
         say_json(documents if len(names) > 1 else documents[0])
         return
     for result in results:
-        say(f"{result.name}: {result.protocol}", "")
-        for table in result.tables:
-            say_table([table.title, *table.columns], table.texts())
-            say("")
-        say(*map(str, result.claims), f"Report: {result.report}", "")
+        _say_result(result)

@@ -25,7 +25,7 @@ class Entry(NamedTuple):
 _MODULES = {
     ("color_mnist", _EQUIVARIANCE): {
         "long-tail": "Long-tailed ColorMNIST: plain against equivariant",
-        "long-tail-controls": "The same, with a plain network of width 70 and our permuting head",
+        "long-tail-controls": "Long-tailed ColorMNIST with a plain network of width 70 and our permuting head",
         "biased": "Biased ColorMNIST: hue tells less and less of the digit",
     },
     ("hue", _EQUIVARIANCE): {
@@ -39,7 +39,7 @@ _MODULES = {
     },
     ("saturation", _EQUIVARIANCE): {
         "hsv-saturation": "Saturation by shifting the kernel and the image",
-        "hsv-value": "Value, likewise",
+        "hsv-value": "Value by shifting the kernel and the image",
         "hsv-hue-saturation": "Hue and saturation together",
         "saturation-settings": "The number of saturation shifts, and the bounds of jitter",
         "camelyon17": "Saturation on tumour patches, from your own copy",
@@ -67,7 +67,11 @@ _MODULES = {
         "cifar-networks": "A first network, its improvement, ResNet, ResNeXt and DenseNet",
     },
 }
-RECIPES = {name: Entry(*home, summary) for home, names in _MODULES.items() for name, summary in names.items()}
+RECIPES = {
+    name: Entry(module, source, summary)
+    for (module, source), summaries in _MODULES.items()
+    for name, summary in summaries.items()
+}
 
 
 def check_recipes(names: Iterable[str]) -> None:

@@ -1,12 +1,12 @@
 """The equivariance study's experiments on coloured digits."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hueproof.data import biased_color_mnist, long_tailed_color_mnist
+from hueproof.data import Pictures, biased_color_mnist, long_tailed_color_mnist
 from hueproof.recipes.workbench import Workbench
-from hueproof.reporting.reproduction import Chart, Claim, Reproduction, Table
+from hueproof.reporting.reproduction import Chart, Claim, Line, Reproduction, Table
 from hueproof.training import Run
 
 _SHARED = {"model": "cnn7", "optimizer": "adam", "augment": "none"}
@@ -19,73 +19,79 @@ _PROTOCOL = (
 )
 
 
-def _by_rarity(run: Run, training_labels: Any) -> tuple[list[float], list[float]]:
+class _Network(NamedTuple):
+    settings: dict[str, Any]
+    published: float | None = None
+
+
+def _by_rarity(run: Run, train: Pictures) -> Line:
+    """Each class's recall, from the commonest in training to the rarest."""
+    assert train.labels is not None
+    classes = len(train.classes)
     true, predicted, counts = np.transpose(run.confusions["test"])
-    recall = np.bincount(true, counts * (true == predicted), 30) / np.bincount(true, counts, 30).clip(1)
-    return list(range(1, 31)), recall[np.argsort(-np.bincount(training_labels, minlength=30), kind="stable")].tolist()
+    recall = np.bincount(true, counts * (true == predicted), classes) / np.bincount(true, counts, classes).clip(1)
+    commonest_first = np.argsort(-np.bincount(train.labels, minlength=classes), kind="stable")
+    return list(range(1, classes + 1)), recall[commonest_first].tolist()
 
 
-def _long_tail(bench: Workbench, networks: dict[str, tuple[dict[str, Any], float | None]], claim: str) -> Reproduction:
+def _long_tail(bench: Workbench, networks: dict[str, _Network], claim: str) -> Reproduction:
+    """The claim is that the second network beats the first."""
     whole = bench.once("long tail", lambda: long_tailed_color_mnist(bench.standard("mnist")))
-    data = bench.reduced("long-tail", whole, None, 3000)
-    schedule = bench.pick({"epochs": 20, "batch_size": 64, "learning_rate": 0.01}, _PAPER)
-    runs = {name: bench.train(data, **_SHARED, **schedule, **settings) for name, (settings, _) in networks.items()}
-    scores = [run.accuracy["test"] for run in runs.values()]
-    rows = {name: [score, networks[name][1]] for name, score in zip(runs, scores, strict=True)}
-    lines = {name: _by_rarity(run, data.splits["train"].labels) for name, run in runs.items()}
+    data = bench.reduced("long-tail", whole, test=3000)
+    schedule = bench.pick(quick={"epochs": 20, "batch_size": 64, "learning_rate": 0.01}, paper=_PAPER)
+    runs = {name: bench.train(data, **_SHARED, **schedule, **each.settings) for name, each in networks.items()}
+    first, second, *_ = (run.accuracy["test"] for run in runs.values())
+    rows = {name: [run.accuracy["test"], networks[name].published] for name, run in runs.items()}
+    lines = {name: _by_rarity(run, data.splits["train"]) for name, run in runs.items()}
+    length = bench.pick(
+        quick="20 epochs in place of 1,000, at ten times the rate; 3,000 test digits.", paper="1,000 epochs."
+    )
+    across = "Class, from the commonest to the rarest"
     return Reproduction(
-        f"{_PROTOCOL} "
-        + bench.pick("20 epochs in place of 1,000, at ten times the rate; 3,000 test digits.", "1,000 epochs."),
-        [Table("Test accuracy", ["ours", "published"], {**rows})],
-        [Claim.of_accuracies(claim, scores[1], scores[0], len(data.splits["test"]))],
-        [Chart("Accuracy by class", "Class, from the commonest to the rarest", "Accuracy", {**lines})],
+        protocol=f"{_PROTOCOL} {length}",
+        tables=[Table("Test accuracy", ["ours", "published"], rows)],
+        claims=[Claim.of_accuracies(claim, higher=second, lower=first, pictures=len(data.splits["test"]))],
+        charts=[Chart("Accuracy by class", across=across, up="Accuracy", lines=lines)],
     )
 
 
 def long_tail(bench: Workbench) -> Reproduction:
-    networks = {"plain": (_PLAIN, 0.668), "equivariant": (_EQUIVARIANT, 0.852)}
-    return _long_tail(bench, {**networks}, "The equivariant network beats the plain one")
+    networks = {"plain": _Network(_PLAIN, published=0.668), "equivariant": _Network(_EQUIVARIANT, published=0.852)}
+    return _long_tail(bench, networks, "The equivariant network beats the plain one")
 
 
 def long_tail_controls(bench: Workbench) -> Reproduction:
-    networks: dict[str, Any] = {"plain, width 70": ({"width": 70}, 0.669), "equivariant": (_EQUIVARIANT, 0.852)}
-    networks["equivariant, permuting head (ours)"] = _EQUIVARIANT | {"head": "permute"}, None
-    return _long_tail(bench, networks, "It also beats a plain network of width 70")
+    networks = {
+        "plain, width 70": _Network({"width": 70}, published=0.669),
+        "equivariant": _Network(_EQUIVARIANT, published=0.852),
+        "equivariant, permuting head (ours)": _Network(_EQUIVARIANT | {"head": "permute"}),
+    }
+    return _long_tail(bench, networks, "The equivariant network beats a plain one of width 70")
 
 
 def biased(bench: Workbench) -> Reproduction:
-    spreads = bench.pick([0, 48, None], [0, 24, 48, 72, 96, 120, None])
+    spreads = bench.pick(quick=[0, 48, None], paper=[0, 24, 48, 72, 96, 120, None])  # None is uniform
+    schedule = bench.pick(quick={"epochs": 8, "batch_size": 32, "learning_rate": 0.01}, paper=_PAPER)
     networks = {"plain": _PLAIN, "equivariant": _EQUIVARIANT, "invariant": _EQUIVARIANT | {"head": "max"}}
-    schedule = bench.pick({"epochs": 8, "batch_size": 32, "learning_rate": 0.01}, _PAPER)
-    scores: dict[str, list[float]] = {name: [] for name in networks}
+    accuracy: dict[str, list[float]] = {name: [] for name in networks}
     for spread in spreads:
-        data = bench.reduced(f"biased-{spread}", biased_color_mnist(bench.standard("mnist"), spread), None, 2000)
+        data = bench.reduced(f"biased-{spread}", biased_color_mnist(bench.standard("mnist"), spread), test=2000)
         for name, settings in networks.items():
-            scores[name].append(bench.train(data, **_SHARED, **schedule, **settings).accuracy["test"])
-    count, degrees = len(data.splits["test"]), [180 if spread is None else spread for spread in spreads]
+            accuracy[name].append(bench.train(data, **_SHARED, **schedule, **settings).accuracy["test"])
+
+    pictures = len(data.splits["test"])
+    plain, equivariant, invariant = accuracy.values()
+    columns = ["uniform" if spread is None else f"{spread}°" for spread in spreads]
+    degrees = [180 if spread is None else spread for spread in spreads]
+    lines = {name: (degrees, scores) for name, scores in accuracy.items()}
+    length = bench.pick(quick="8 epochs, three of the seven spreads, and 2,000 test digits.", paper="1,000 epochs.")
     return Reproduction(
-        f"{_PROTOCOL} The equivariance study does not repeat this experiment of Lengyel et al., so no figure "
-        "stands beside ours. "
-        + bench.pick("8 epochs, three of the seven spreads, and 2,000 test digits.", "1,000 epochs."),
-        [
-            Table(
-                "Test accuracy by the spread of hue", ["uniform" if x is None else f"{x}°" for x in spreads], {**scores}
-            )
+        protocol=f"{_PROTOCOL} The equivariance study does not repeat this experiment of Lengyel et al., so no figure "
+        f"stands beside ours. {length}",
+        tables=[Table("Test accuracy by the spread of hue", columns, accuracy)],
+        claims=[
+            Claim.of_accuracies("Invariance hurts where hue is the label", equivariant[0], invariant[0], pictures),
+            Claim.of_accuracies("Equivariance helps where hue is noise", equivariant[-1], plain[-1], pictures),
         ],
-        [
-            Claim.of_accuracies(
-                "Invariance hurts where hue is the label", scores["equivariant"][0], scores["invariant"][0], count
-            ),
-            Claim.of_accuracies(
-                "Equivariance helps where hue is noise", scores["equivariant"][-1], scores["plain"][-1], count
-            ),
-        ],
-        [
-            Chart(
-                "Test accuracy",
-                "Spread of hue (°; 180 stands for uniform)",
-                "Accuracy",
-                {name: (degrees, x) for name, x in scores.items()},
-            )
-        ],
+        charts=[Chart("Test accuracy", across="Spread of hue (°; 180 stands for uniform)", up="Accuracy", lines=lines)],
     )

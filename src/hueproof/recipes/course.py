@@ -2,74 +2,78 @@
 
 from typing import Any
 
-import hueproof
 from hueproof import boundaries
 from hueproof.recipes.workbench import Workbench
-from hueproof.reporting.reproduction import Chart, Claim, Reproduction, Table
+from hueproof.reporting.reproduction import Chart, Claim, Line, Reproduction, Table, line_through
+from hueproof.workflows.training import compare
 
 _PUBLISHED = {"Sobel": [0.539, 0.575, 0.498], "Canny": [0.611, 0.676, 0.520], "Pb": [0.672, 0.695, 0.652]}
+_PICTURES = {"smoke": 1, "quick": 40, "paper": None}
+_THRESHOLDS = {"smoke": 3, "quick": 25, "paper": 99}
+
+_FIRST_NETWORK = {"augment": "none", "schedule": "constant", "learning_rate": 0.001}
+_IMPROVED = {"standardize": "data", "augment": "crop+flip", "learning_rate": 0.004}
+_QUICK_WIDTHS = {"cnn4": 16, "resnet44": 8, "resnext29": 4, "densenet40": 8}
+_DEEP = ("resnet44", "resnext29", "densenet40")
+
+
+def _curve(score: boundaries.BoundaryScore) -> Line:
+    points = zip(score.recall, score.precision, strict=True)
+    return line_through((recall, precision) for recall, precision in points if recall > 0)
 
 
 def pb_lite(bench: Workbench) -> Reproduction:
-    root, scores = bench.path("BSDS500") / "data", {}
-    count, thresholds = {"smoke": (1, 3), "quick": (40, 25), "paper": (None, 99)}[bench.scale]
-    pictures = sorted((root / "images" / "val").glob("*.jpg"))[:count]
+    root = bench.path("BSDS500") / "data"
+    pictures = sorted((root / "images" / "val").glob("*.jpg"))[: _PICTURES[bench.scale]]
+    thresholds = _THRESHOLDS[bench.scale]
+    scores = {}
     for method in reversed(boundaries.METHODS):
-        boundaries.detect_files(pictures, maps := bench.folder / "maps" / method, method)
+        maps = bench.folder / "maps" / method
+        boundaries.detect_files(pictures, maps, method)
         scores[method] = boundaries.score(maps, root / "groundTruth" / "val", thresholds)
-    rows = {name: [x.ods, x.ois, x.ap] for name, x in scores.items()} | {
-        f"published, on test: {x}": y for x, y in _PUBLISHED.items()
-    }
-    curves = {name: [pair for pair in zip(x.recall, x.precision, strict=True) if pair[0]] for name, x in scores.items()}
+
+    rows = {method: [score.ods, score.ois, score.ap] for method, score in scores.items()}
+    rows |= {f"published, on test: {name}": row for name, row in _PUBLISHED.items()}
+    leads = {baseline: scores["pb-lite"].ods - scores[baseline.lower()].ods for baseline in ("Sobel", "Canny")}
+    curves = {method: _curve(score) for method, score in scores.items()}
     return Reproduction(
-        f"{len(pictures)} validation pictures of BSDS500 at {thresholds} thresholds. The course compares by eye, "
-        "so the published figures are the benchmark's.",
-        [Table("The BSDS benchmark", ["ODS", "OIS", "AP"], {**rows}, ".3f")],
-        [
-            Claim(f"pb-lite beats {x.capitalize()}", scores["pb-lite"].ods - scores[x].ods, 0.01, ".3f")
-            for x in ("sobel", "canny")
-        ],
-        [
-            Chart(
-                "Precision and recall",
-                "Recall",
-                "Precision",
-                {x: ([p[0] for p in y], [p[1] for p in y]) for x, y in curves.items()},
-            )
-        ],
+        protocol=f"{len(pictures)} validation pictures of BSDS500 at {thresholds} thresholds. The course compares by "
+        "eye, so the published figures are the benchmark's.",
+        tables=[Table("The BSDS benchmark", ["ODS", "OIS", "AP"], rows, style=".3f")],
+        claims=[Claim(f"pb-lite beats {baseline}", lead, noise=0.01, style=".3f") for baseline, lead in leads.items()],
+        charts=[Chart("Precision and recall", across="Recall", up="Precision", lines=curves)],
     )
 
 
 def cifar_networks(bench: Workbench) -> Reproduction:
-    data = bench.reduced("cifar10-sample", bench.standard("cifar10"), 5000, 2000, 32)
-    improved = {"standardize": "data", "augment": "crop+flip", "learning_rate": 0.004}
-    networks: dict[str, Any] = {"cnn2": {"augment": "none", "schedule": "constant", "learning_rate": 0.001}}
-    for name, width in {"cnn4": 16, "resnet44": 8, "resnext29": 4, "densenet40": 8}.items():
-        networks[name] = improved | bench.pick({"width": width}, {})
-    schedule = bench.pick({"epochs": 4, "score_every": 2}, {"epochs": 100, "score_every": 1})
+    data = bench.reduced("cifar10-sample", bench.standard("cifar10"), train=5000, test=2000, side=32)
+    networks: dict[str, dict[str, Any]] = {"cnn2": _FIRST_NETWORK}
+    for name, width in _QUICK_WIDTHS.items():
+        networks[name] = _IMPROVED | bench.pick(quick={"width": width}, paper={})
+    schedule = bench.pick(quick={"epochs": 4, "score_every": 2}, paper={"epochs": 100, "score_every": 1})
     runs = {name: bench.train(data, model=name, **schedule, **settings) for name, settings in networks.items()}
-    found = dict(zip(runs, hueproof.compare(runs.values()), strict=True))
-    tests = {name: run.accuracy["test"] for name, run in runs.items()}
-    losses = {name: ([x["epoch"] for x in run.history], [x["loss"] for x in run.history]) for name, run in runs.items()}
-    pictures, deep = len(data.splits["test"]), max(tests[x] for x in ("resnet44", "resnext29", "densenet40"))
+
+    summaries = dict(zip(runs, compare(runs.values()), strict=True))
+    accuracy = {name: [each.train_accuracy, each.test_accuracy] for name, each in summaries.items()}
+    costs = {name: [each.parameters, each.multiply_adds, 1000 * each.inference_ms] for name, each in summaries.items()}
+    losses = {name: line_through((step["epoch"], step["loss"]) for step in run.history) for name, run in runs.items()}
+    first = runs["cnn2"].accuracy["test"]
+    improved = runs["cnn4"].accuracy["test"]
+    deep = max(runs[name].accuracy["test"] for name in _DEEP)
+    pictures = len(data.splits["test"])
+    length = bench.pick(quick="Narrow networks, for 4 epochs on 5,000 pictures, tested on 2,000.", paper="100 epochs.")
     return Reproduction(
-        bench.pick("Narrow networks, for 4 epochs on 5,000 pictures, tested on 2,000.", "100 epochs.")
-        + " The course sets no schedule and gives no figures. Each run's own report has its curves and confusion "
-        "matrices.",
-        [
-            Table("Accuracy", ["train", "test"], {x: [y.train_accuracy, y.test_accuracy] for x, y in found.items()}),
-            Table(
-                "Cost",
-                ["parameters", "multiply-adds", "µs a picture"],
-                {x: [y.parameters, y.multiply_adds, 1000 * y.inference_ms] for x, y in found.items()},
-                ",.0f",
-            ),
+        protocol=f"{length} The course sets no schedule and gives no figures. Each run's own report has its curves and "
+        "confusion matrices.",
+        tables=[
+            Table("Accuracy", ["train", "test"], accuracy),
+            Table("Cost", ["parameters", "multiply-adds", "µs a picture"], costs, style=",.0f"),
         ],
-        [
+        claims=[
             Claim.of_accuracies(
-                "Norms, augmentation and a schedule improve the first network", tests["cnn4"], tests["cnn2"], pictures
+                "Norms, augmentation and a schedule improve the first network", improved, first, pictures
             ),
-            Claim.of_accuracies("A deep architecture improves on that", deep, tests["cnn4"], pictures),
+            Claim.of_accuracies("A deep architecture beats the improved network", deep, improved, pictures),
         ],
-        [Chart("Training loss", "Epoch", "Loss", {**losses})],
+        charts=[Chart("Training loss", across="Epoch", up="Loss", lines=losses)],
     )

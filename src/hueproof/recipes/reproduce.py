@@ -1,5 +1,6 @@
 """`hueproof.reproduce`."""
 
+import contextlib
 import dataclasses
 import importlib
 import platform
@@ -9,38 +10,88 @@ from typing import get_args
 
 import torch
 
+from hueproof import processes
 from hueproof.errors import InputError, unknown
-from hueproof.files import PathLike, prepare_folder
+from hueproof.files import PathLike
+from hueproof.outputs import MARK, output_folder
 from hueproof.recipes.catalogue import RECIPES, Scale, check_recipes
 from hueproof.recipes.workbench import Workbench
 from hueproof.reporting.reproduction import Reproduction, write_reproduction
+from hueproof.settings import Settings
+
+_KIND = "reproduce"
+_SMOKE_PROTOCOL = "One step on a dozen pictures, to check that the recipe runs. Its figures mean nothing."
 
 
 def _hardware() -> str:
-    if torch.cuda.is_available():
-        return torch.cuda.get_device_name()
-    return f"a CPU ({platform.machine()}, threads: {torch.get_num_threads()})"
+    device = processes.start()
+    if device.type == "cpu":
+        return f"a CPU ({platform.machine()}, threads: {torch.get_num_threads()})"
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else str(device)
+
+
+@contextlib.contextmanager
+def _claimed(bench: Workbench) -> Iterator[None]:
+    """Check and mark the folder, so that runs may gather in it. If nothing comes of the work, it is removed again.
+
+    It is not kept locked. Each run has a lock of its own, so several commands can work in it at once.
+    """
+    new_folders = [folder for folder in (bench.folder, *bench.folder.parents) if not folder.exists()]
+    with output_folder(bench.folder, _KIND, [bench.root], keep=True):
+        pass
+    try:
+        yield
+    finally:
+        if new_folders and [entry.name for entry in bench.folder.iterdir()] == [MARK]:
+            (bench.folder / MARK).unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # another command has begun to use them
+                for folder in new_folders:
+                    folder.rmdir()
+
+
+def _run_recipe(name: str, bench: Workbench) -> Reproduction:
+    entry = RECIPES[name]
+    recipe = getattr(importlib.import_module(f"hueproof.recipes.{entry.module}"), name.replace("-", "_"))
+    found: Reproduction = recipe(bench)
+    page = f"{name}.html"
+    result = dataclasses.replace(
+        found,
+        protocol=_SMOKE_PROTOCOL if bench.scale == "smoke" else found.protocol,
+        name=name,
+        source=entry.source,
+        scale=bench.scale,
+        seed=bench.seed,
+        hardware=_hardware(),
+        report=str(bench.folder / page),
+    )
+    with output_folder(bench.folder, _KIND, [bench.root], keep=True) as stage:
+        processes.on_main(lambda: write_reproduction(result, stage / page))
+    return result
 
 
 def reproduce_each(
-    names: Iterable[str], scale: Scale, out: PathLike, seed: int, data: PathLike | None
+    names: Iterable[str],
+    scale: Scale,
+    out: PathLike,
+    *,
+    seed: int = 0,
+    data: PathLike | None = None,
+    device: str | None = None,
 ) -> Iterator[Reproduction]:
     """Several recipes in turn, which share what they have loaded and measured."""
     names = list(names)
     check_recipes(names)
+    Settings(seed=seed)  # which checks it
     if scale not in get_args(Scale):
         raise unknown("scale", scale, get_args(Scale))
-    if data is not None and not Path(data).expanduser().is_dir():
+    root = None if data is None else Path(data).expanduser()
+    if root is not None and not root.is_dir():
         raise InputError(f"{data} is not a folder")
-    folder = prepare_folder(Path(out, scale if seed == 0 else f"{scale}-seed{seed}"))
-    bench = Workbench(scale, folder, seed, None if data is None else Path(data).expanduser())
+    folder = Path(out).expanduser() / (scale if seed == 0 else f"{scale}-seed{seed}")
+    bench = Workbench(scale, folder, seed, root)
     for name in names:
-        module, page = importlib.import_module(f"hueproof.recipes.{RECIPES[name].module}"), folder / f"{name}.html"
-        found = getattr(module, name.replace("-", "_"))(bench)
-        if scale == "smoke":
-            found.protocol = "One step on a dozen pictures, to check that the recipe runs. Its figures mean nothing."
-        about = {"source": RECIPES[name].source, "scale": scale, "seed": seed, "hardware": _hardware()}
-        write_reproduction(result := dataclasses.replace(found, name=name, report=str(page), **about), page)
+        with processes.on_device(device), _claimed(bench):
+            result = _run_recipe(name, bench)
         yield result
 
 
@@ -51,6 +102,7 @@ def reproduce(
     *,
     seed: int = 0,
     data: PathLike | None = None,
+    device: str | None = None,
 ) -> Reproduction:
     """Run a published experiment, and write its page and JSON into `out/SCALE`.
 
@@ -60,5 +112,7 @@ def reproduce(
         out: Recipes that are given the same folder share their trained runs, and resume them.
         seed: Of every run.
         data: The folder that holds the data sets. By default, `HUEPROOF_DATA`.
+        device: Where networks train and run. By default a GPU, if there is one.
     """
-    return next(reproduce_each([name], scale, out, seed, data))
+    (result,) = reproduce_each([name], scale, out, seed=seed, data=data, device=device)
+    return result

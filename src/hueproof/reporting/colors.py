@@ -9,7 +9,7 @@ from pathlib import Path
 import matplotlib as mpl
 from PIL import Image, ImageDraw, ImageFont
 
-from hueproof.data import clean_name
+from hueproof.file_names import distinct_stems
 from hueproof.files import replacing, write_csv, write_json
 from hueproof.object_colors.answers import ObjectColors
 from hueproof.object_colors.objects import Objects
@@ -82,31 +82,11 @@ def annotate(image: Image.Image, objects: Sequence[ObjectColors]) -> Image.Image
     return canvas
 
 
-def _distinct(stems: Sequence[str]) -> list[str]:
-    """Each stem as it is where it comes first, and after that with a number that no other stem has."""
-
-    def key(stem: str) -> str:
-        return clean_name(stem).casefold()  # some file systems tell neither cases nor forms of an accent apart
-
-    wanted = set(map(key, stems))
-    numbers: dict[str, itertools.count[int]] = {}
-    names = []
-    for stem in stems:
-        if key(stem) in numbers:
-            numbered = (f"{stem} ({number})" for number in numbers[key(stem)])
-            names.append(next(name for name in numbered if key(name) not in wanted))
-        else:
-            numbers[key(stem)] = itertools.count(2)
-            names.append(stem)
-    return names
-
-
 def write_annotated(results: Sequence[ObjectColors], parts: Sequence[Objects], folder: Path) -> None:
     """Draw the results on the pictures of the objects that they are for, as `annotated/STEM.jpg`."""
     remaining = iter(results)
     by_picture = [list(itertools.islice(remaining, len(inside))) for part in parts for inside in part.inside]
-    paths = (Path(found[0].picture) for found in by_picture)
-    stems = _distinct([path.stem if path.is_file() else f"picture {number}" for number, path in enumerate(paths)])
+    stems = distinct_stems(found[0].picture for found in by_picture)
 
     def write(first: int, position: int, image: Image.Image) -> None:
         with replacing(folder / _ANNOTATED / f"{stems[first + position]}.jpg") as temporary:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -13,6 +13,12 @@ from hueproof.files import write_json
 from hueproof.reporting.page import drawing, line_style, new_figure, write_page
 
 Cell = float | None
+Line = tuple[Sequence[float], Sequence[float]]
+
+
+def line_through(points: Iterable[tuple[float, float]]) -> Line:
+    listed = list(points)
+    return [x for x, _ in listed], [y for _, y in listed]
 
 
 @dataclass
@@ -21,19 +27,25 @@ class Table:
 
     title: str
     columns: Sequence[str]
-    rows: dict[str, Sequence[Cell]]
+    rows: Mapping[str, Sequence[Cell]]
     style: str = ".1%"
 
     def texts(self) -> list[list[str]]:
-        return [[name, *("-" if x is None else format(x, self.style) for x in row)] for name, row in self.rows.items()]
+        """Each row's name and cells, as they are shown."""
+        return [
+            [name, *("-" if cell is None else format(cell, self.style) for cell in row)]
+            for name, row in self.rows.items()
+        ]
 
 
 @dataclass
 class Chart:
+    """Named lines, each as its x and its y values. `across` and `up` label the axes."""
+
     title: str
     across: str
     up: str
-    lines: dict[str, tuple[Sequence[float], Sequence[float]]]
+    lines: Mapping[str, Line]
 
 
 @dataclass
@@ -61,7 +73,14 @@ class Claim:
 
 @dataclass
 class Reproduction:
-    """`protocol` says what was run, and how that differs from the source."""
+    """What a recipe found.
+
+    Attributes:
+        protocol: What was run, and how that differs from the source.
+        tables: Our figures, beside the source's where it gives any.
+        claims: Whether each of the source's claims held.
+        report: The path of the page.
+    """
 
     protocol: str
     tables: list[Table]
@@ -83,13 +102,15 @@ def _figure(chart: Chart) -> Figure:
     figure = new_figure(4.4, 3 + 0.22 * len(chart.lines))
     axes = figure.subplots()
     for index, (name, (across, up)) in enumerate(chart.lines.items()):
-        axes.plot(across, up, label=name, marker="o" if len(across) < 15 else None, markersize=4, **line_style(index))
+        marker = "o" if len(across) < 15 else None
+        axes.plot(across, up, label=name, marker=marker, markersize=4, **line_style(index))
     axes.set(xlabel=chart.across, ylabel=chart.up)
     figure.legend(loc="outside lower center", handlelength=3)
     return figure
 
 
 def write_reproduction(result: Reproduction, page: Path) -> None:
+    """Write the page, and beside it the same as JSON."""
     write_json(page.with_suffix(".json"), result.to_json())
     with drawing():
         figures = [(chart.title, _figure(chart)) for chart in result.charts]
