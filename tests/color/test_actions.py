@@ -117,3 +117,20 @@ def test_hue_distance_equals_optimal_transport(seed):
         assert hue_distance(torch.tensor(first), torch.tensor(second), circular) == pytest.approx(
             ot.emd2(first, second, costs)
         )
+
+
+@pytest.mark.parametrize("bounds", [{"hue": 0.1}, {"lab-hue": (-0.1, 0.05)}])
+def test_a_hue_jitter_in_fractions_of_a_turn_is_pointed_out(bounds):
+    with pytest.warns(UserWarning, match="0.1° does nothing visible.*36°"):
+        Jitter(bounds)
+
+
+@pytest.mark.parametrize("bounds", [-5, (3, 1), "20", (1, 2, 3), float("nan"), None])
+def test_bad_jitter_is_refused(bounds):
+    with pytest.raises(InputError, match="low to high"):
+        Jitter({"hue": bounds})
+
+
+def test_jitter_gives_each_image_its_own_noise():
+    first, second = Jitter({"noise": (3, 3)})(torch.full((2, 3, 8, 8), 0.4))
+    assert (first - second).abs().mean() > 0.003

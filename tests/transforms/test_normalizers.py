@@ -121,6 +121,7 @@ def test_pictures_of_any_kind_and_size_are_pooled(kind, tissue, monkeypatch):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_normalizer_is_stored_and_exported(kind, tissue, monkeypatch):
     monkeypatch.setenv("HUEPROOF_COMPILE", "0")
+    monkeypatch.setattr("hueproof.transforms.vahadane._STEPS", 2)  # each one takes a second to export
     fitted = kind().fit(tissue[2])
     rebuilt = build_layer(describe_layer(fitted)).eval()
     rebuilt.load_state_dict(fitted.state_dict())

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from hueproof.color import formulas, shifts, units
 from hueproof.color.checks import check_images
-from hueproof.color.imaging import OnePart
+from hueproof.color.imaging import OnePart, check_floats_or_bytes
 from hueproof.color.shifts import Amount, Shift
 from hueproof.color.spaces import rgb_to_hsv, rgb_to_lab
 from hueproof.errors import InputError, unknown
@@ -102,8 +102,7 @@ def shift_hue(images: Tensor, degrees: Amount) -> Tensor:
     >>> shift_hue(torch.tensor([1.0, 0.0, 0.0]).view(3, 1, 1), degrees=60).flatten()
     tensor([1., 1., 0.])
     """
-    if not (isinstance(images, Tensor) and images.dtype == torch.uint8):
-        check_images(images)
+    check_floats_or_bytes(images)
     check_amount(degrees)
     return map_pixels(formulas.turn_hue, images, degrees)
 

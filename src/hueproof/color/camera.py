@@ -13,7 +13,7 @@ from torch import Tensor
 from hueproof.color.formulas import XYZ_FROM_LINEAR, multiply, with_inverse
 from hueproof.ops.arithmetic import Value, formula, maximum
 from hueproof.ops.recolor import Noise, PixelProgram, recolor
-from hueproof.ops.whole_pixels import Pixel, each, exp2, may_be_nonzero, mix, sqrt, to_light, to_value
+from hueproof.ops.whole_pixels import Pixel, clamp, each, exp2, may_be_nonzero, mix, sqrt, to_light, to_value
 
 # The columns of a table of amounts. The last six say how much of each other channel leaks into red, green and blue.
 PARTS = ("white-balance", "tint", "exposure", "tone", "contrast", "channel-mix", "low-light", "noise")
@@ -96,7 +96,7 @@ def _to_light(value: Value, slope: Value, black: Value) -> Value:
 
 @formula
 def _add_noise(light: Value, noise: Value, read: Value, shot: Value) -> Value:
-    return light + noise * sqrt(maximum(read + shot * light, _LEAST_VARIANCE))
+    return light + noise * sqrt(clamp(read + shot * light, _LEAST_VARIANCE, None))
 
 
 @formula

@@ -10,43 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hueproof.color import camera, staining
 from hueproof.color.actions import check_amount
-from hueproof.color.checks import check_images
-from hueproof.color.imaging import LEAKS, NOISE_SEED, PARTS, Stages, take_picture
+from hueproof.color.draws import DrawnTable, column_limits
+from hueproof.color.imaging import LEAKS, NOISE_SEED, PARTS, check_floats_or_bytes, take_picture
 from hueproof.color.ranges import Ranges, parse_ranges
-from hueproof.errors import unknown
-from hueproof.ops.recolor import choose_parts
-
-_USUAL_CHANCE = 0.5
-_LEAK_RANGE = (-0.25, 1.25)
-_SEED_COUNT = 1 << 24  # float32 tells this many apart
-# A dark frame has its own exposure, tone and noise. More of these on top would give pictures that no camera gives.
-_NOT_IN_THE_DARK = ("exposure", "tone", "noise")
-
-
-def _bits(*names: str) -> int:
-    return sum(1 << PARTS.index(name) for name in names)
-
-
-# The columns of a drawn table.
-_JPEG = PARTS.index("jpeg")
-_STAINS = slice(PARTS.index(staining.PARTS[0]), PARTS.index(staining.PARTS[-1]) + 1)
-_LEAKS = slice(len(PARTS), len(PARTS) + camera.LEAKS)
-_CAMERA = slice(PARTS.index(camera.PARTS[0]), _LEAKS.stop)
-_SEED = _LEAKS.stop
-_OWNERS = np.array([*range(len(PARTS)), *[PARTS.index("channel-mix")] * camera.LEAKS, -1])
-_OVERRULED_BY = np.full(len(_OWNERS), -1)
-_OVERRULED_BY[[PARTS.index(name) for name in _NOT_IN_THE_DARK]] = PARTS.index("low-light")
-_JPEG_BIT = _bits("jpeg")
-_STAIN_BITS = _bits(*staining.PARTS)
-_CAMERA_BITS = _bits(*camera.PARTS)
-_NOISE_BITS = _bits("low-light", "noise")
-
-
-def _check_floats_or_bytes(images: Tensor) -> None:
-    if not (isinstance(images, Tensor) and images.dtype == torch.uint8 and images.shape[-3:-2] == (3,)):
-        check_images(images)
+from hueproof.errors import InputError, unknown
 
 
 @dataclass(frozen=True)
@@ -67,6 +35,13 @@ class ShiftFamily:
     chances: dict[str, float] = field(default_factory=dict)  # of each part in a changed picture, where not one half
     p: float = 0.8  # the chance that a picture is changed at all
 
+    def __post_init__(self) -> None:
+        for name in [*self.ranges, *self.chances]:
+            if name not in PARTS:
+                raise unknown("part of a real shift", name, PARTS)
+        if not all(0 <= chance <= 1 for chance in [self.p, *self.chances.values()]):
+            raise InputError(f"chances are from 0 to 1, not p={self.p} and {self.chances}")
+
     def with_ranges(self, overrides: Ranges | None) -> "ShiftFamily":
         """The same family with some ranges replaced. A range of 0 leaves that part out."""
         given = parse_ranges(overrides)
@@ -78,19 +53,7 @@ class ShiftFamily:
 
     @functools.cached_property
     def _limits(self) -> np.ndarray:
-        """The lowest amount, the highest and the chance of each column of a drawn table."""
-        limits = np.zeros((len(_OWNERS), 3), np.float32)
-        for name, ends in self.ranges.items():
-            limits[PARTS.index(name)] = (*ends, self.chances.get(name, _USUAL_CHANCE))
-        limits[_LEAKS, :2] = _LEAK_RANGE
-        limits[_SEED, 1] = _SEED_COUNT
-        return limits
-
-    def _draw_table(self, count: int, generator: torch.Generator | None) -> tuple[np.ndarray, int]:
-        """A row for each picture, with the columns `PARTS`, the leaks and the seed; and a bit for each used column."""
-        device = "cpu" if generator is None else generator.device
-        uniform = torch.rand(count, 2 * len(_OWNERS) + 1, generator=generator, dtype=torch.float32, device=device)
-        return choose_parts(uniform.numpy(force=True), self._limits, _OWNERS, _OVERRULED_BY, float(self.p))
+        return column_limits(self.ranges, self.chances)
 
     def draw(self, count: int | tuple[int, ...], generator: torch.Generator | None = None) -> dict[str, Tensor]:
         """Amounts for `count` pictures, on the CPU. A part that a picture does not get has the amount 0.
@@ -99,15 +62,12 @@ class ShiftFamily:
         the noise and of the channel mixing.
         """
         shape = (count,) if isinstance(count, int) else tuple(count)
-        table = torch.from_numpy(self._draw_table(math.prod(shape), generator)[0])
-        table = table.view(*shape, table.shape[1])
-        amounts = {name: table[..., PARTS.index(name)] for name in self.ranges}
-        return amounts | {NOISE_SEED: table[..., _SEED].floor(), LEAKS: table[..., _LEAKS]}
+        return DrawnTable.draw(math.prod(shape), self._limits, self.p, generator).amounts(self.ranges, shape)
 
     @staticmethod
     def apply(images: Tensor, amounts: Mapping[str, float | Tensor]) -> Tensor:
         """Pictures (..., 3, H, W), float or uint8, under these amounts at once. Parts that are not named are 0."""
-        _check_floats_or_bytes(images)
+        check_floats_or_bytes(images)
         for name, amount in amounts.items():
             if name not in (*PARTS, NOISE_SEED, LEAKS):
                 raise unknown("part of a real shift", name, PARTS)
@@ -116,17 +76,9 @@ class ShiftFamily:
 
     def __call__(self, images: Tensor, generator: torch.Generator | None = None) -> Tensor:
         """Each picture under a draw of its own. It equals `apply` after `draw`, and skips what no picture drew."""
-        _check_floats_or_bytes(images)
-        pictures = images if images.ndim == 4 else images.reshape(images.shape[:-3].numel(), *images.shape[-3:])
-        table, used = self._draw_table(pictures.shape[0], generator)
-        stages = Stages(
-            stains=torch.from_numpy(table[:, _STAINS]) if used & _STAIN_BITS else None,
-            camera=torch.from_numpy(table[:, _CAMERA]) if used & _CAMERA_BITS else None,
-            noise_seeds=torch.from_numpy(table[:, _SEED]) if used & _NOISE_BITS else None,
-            jpeg_quality=torch.from_numpy(100 - table[:, _JPEG]) if used & _JPEG_BIT else None,
-        )
-        pictures = stages.run(pictures)
-        return pictures if images.ndim == 4 else pictures.reshape(images.shape)
+        check_floats_or_bytes(images)
+        table = DrawnTable.draw(math.prod(images.shape[:-3]), self._limits, self.p, generator)
+        return table.stages().run(images)
 
 
 # docs/shifts.md says how each range was measured.

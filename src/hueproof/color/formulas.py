@@ -8,10 +8,15 @@ Pixel = tuple[Value, Value, Value]
 Matrix = tuple[tuple[float, ...], ...]
 
 
+def _as_constant(matrix: np.ndarray) -> Matrix:
+    """Tuples of plain numbers, which a compiled loop takes as constants."""
+    return tuple(map(tuple, matrix.tolist()))
+
+
 def with_inverse(matrix: np.ndarray) -> tuple[Matrix, Matrix]:
-    """Rows are scaled to sum to one, so that grey stays exactly grey."""
+    """A matrix and its inverse. Its rows are scaled to sum to one, so that grey stays exactly grey."""
     matrix = matrix / matrix.sum(1, keepdims=True)
-    return tuple(map(tuple, matrix.tolist())), tuple(map(tuple, np.linalg.inv(matrix).tolist()))
+    return _as_constant(matrix), _as_constant(np.linalg.inv(matrix))
 
 
 # Linear sRGB to XYZ relative to the D65 white, and to OKLab's cone responses.
@@ -32,7 +37,7 @@ _OKLAB = (
     (1.9779984951, -2.4285922050, 0.4505937099),
     (0.0259040371, 0.7827717662, -0.8086757660),
 )
-_FROM_OKLAB = tuple(map(tuple, np.linalg.inv(_OKLAB).tolist()))
+_FROM_OKLAB = _as_constant(np.linalg.inv(_OKLAB))
 _LAB_KNEE = 6 / 29
 # A cube root is infinitely steep at black. Below this root, far under one 16-bit level, OKLab runs straight.
 _OKLAB_KNEE = 1e-3
@@ -79,6 +84,7 @@ def _hexcone(r: Value, g: Value, b: Value) -> Pixel:
 
 @formula
 def _hexcone_channel(arc: Value, chroma: Value, top: Value, sixths: Value) -> Value:
+    """One channel after a turn. It dips from `top` by up to `chroma` as the hue goes round."""
     position = arc + wrap(sixths, 6.0) * chroma
     position = where(position >= chroma * 6.0, position - chroma * 6.0, position)
     return top - clip(minimum(position, chroma * 4.0 - position), 0.0, chroma)
@@ -86,6 +92,7 @@ def _hexcone_channel(arc: Value, chroma: Value, top: Value, sixths: Value) -> Va
 
 @formula
 def _from_hexcone(arc: Value, chroma: Value, top: Value, degrees: Value) -> Pixel:
+    """The inverse of `_hexcone`, with the hue turned by `degrees`."""
     sixths = wrap(degrees, 360.0) / 60.0
     return (
         _hexcone_channel(arc, chroma, top, sixths + 5.0),
@@ -113,6 +120,7 @@ def hsv_to_rgb(degrees: Value, saturation: Value, value: Value) -> Pixel:
 
 @formula
 def _widest_chroma(lightness: Value) -> Value:
+    """The chroma of a fully saturated colour at this HSL lightness."""
     return minimum(lightness, 1.0 - lightness) * 2.0
 
 
@@ -148,8 +156,13 @@ def rgb_to_lab(r: Value, g: Value, b: Value) -> Pixel:
 
 
 @formula
+def _in_gamut(r: Value, g: Value, b: Value) -> Pixel:
+    return clip(r, 0.0, 1.0), clip(g, 0.0, 1.0), clip(b, 0.0, 1.0)
+
+
+@formula
 def _encode_in_gamut(light: Pixel) -> Pixel:
-    return linear_to_rgb(clip(light[0], 0.0, 1.0), clip(light[1], 0.0, 1.0), clip(light[2], 0.0, 1.0))
+    return linear_to_rgb(*_in_gamut(*light))
 
 
 @formula
@@ -205,6 +218,7 @@ def turn_hue_at_lightness(r: Value, g: Value, b: Value, degrees: Value) -> Pixel
 
 @formula
 def scale_light(r: Value, g: Value, b: Value, red_gain: Value, green_gain: Value, blue_gain: Value) -> Pixel:
+    """Gains in linear light, on an sRGB pixel."""
     return _encode_in_gamut((_decode(r) * red_gain, _decode(g) * green_gain, _decode(b) * blue_gain))
 
 
@@ -238,12 +252,14 @@ def raise_saturation(r: Value, g: Value, b: Value, exponent: Value) -> Pixel:
 
 @formula
 def fold_saturation(r: Value, g: Value, b: Value, offset: Value) -> Pixel:
+    """Adds to the saturation, and turns back at 0 and 1 where adding would clip."""
     position = wrap(_saturation(r, g, b) + offset, 2.0)
     return _with_saturation(r, g, b, minimum(position, 2.0 - position))
 
 
 @formula
 def add_value(r: Value, g: Value, b: Value, offset: Value) -> Pixel:
+    """Adds to the HSV value, and keeps hue and saturation."""
     top = maximum(maximum(r, g), b)
     value = clip(top + offset, 0.0, 1.0)
     return value - ratio(top - r, top) * value, value - ratio(top - g, top) * value, value - ratio(top - b, top) * value
@@ -257,7 +273,7 @@ def luma(r: Value, g: Value, b: Value) -> Value:
 @formula
 def distort(r: Value, g: Value, b: Value, gain: Value, offset: Value, colourfulness: Value, degrees: Value) -> Pixel:
     """Brightness and contrast as a gain and an offset, a blend with grey, and a hue turn."""
-    r, g, b = clip(r * gain + offset, 0.0, 1.0), clip(g * gain + offset, 0.0, 1.0), clip(b * gain + offset, 0.0, 1.0)
+    r, g, b = _in_gamut(r * gain + offset, g * gain + offset, b * gain + offset)
     grey = luma(r, g, b) * (1.0 - colourfulness)
-    r, g, b = r * colourfulness + grey, g * colourfulness + grey, b * colourfulness + grey
-    return turn_hue(clip(r, 0.0, 1.0), clip(g, 0.0, 1.0), clip(b, 0.0, 1.0), degrees)
+    r, g, b = _in_gamut(r * colourfulness + grey, g * colourfulness + grey, b * colourfulness + grey)
+    return turn_hue(r, g, b, degrees)

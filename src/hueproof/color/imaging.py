@@ -1,5 +1,6 @@
 """The whole way of a picture: the stain, if it is of tissue, then the camera or scanner, and then the JPEG file."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from hueproof.color import camera, staining
+from hueproof.color.checks import check_images
 from hueproof.ops.pixels import per_image
 from hueproof.ops.recolor import compress
 
@@ -15,7 +17,15 @@ PARTS = ("jpeg", *staining.PARTS, *camera.PARTS)
 # Beside the amounts of actions, a draw has these two entries.
 NOISE_SEED = "noise-seed"
 LEAKS = "leaks"
+SEED_COUNT = 1 << 24  # float32 tells this many apart
+NOISY_PARTS = ("low-light", "noise")
 _EVEN_LEAK = 0.5
+
+
+def check_floats_or_bytes(images: Tensor) -> None:
+    """As `check_images`, which uint8 pictures of the right shape pass too."""
+    if not (isinstance(images, Tensor) and images.dtype == torch.uint8 and images.shape[-3:-2] == (3,)):
+        check_images(images)
 
 
 class Stages(NamedTuple):
@@ -27,7 +37,9 @@ class Stages(NamedTuple):
     jpeg_quality: Tensor | None = None  # (B,)
 
     def run(self, images: Tensor) -> Tensor:
-        """For pictures (B, 3, H, W), float or uint8."""
+        """For B pictures (..., 3, H, W), float or uint8."""
+        if images.ndim != 4:
+            return self.run(images.reshape(math.prod(images.shape[:-3]), *images.shape[-3:])).reshape(images.shape)
         if self.stains is not None:
             images = staining.restain(images, self.stains)
         if self.camera is not None:
@@ -64,7 +76,7 @@ def take_picture(images: Tensor, amounts: Mapping[str, float | Tensor]) -> Tenso
         is_changed = (camera_table != 0).any(1, keepdim=True)
         camera_table = torch.cat([camera_table, leaks.reshape(-1, camera.LEAKS) * is_changed], dim=1)
     noise_seeds = None
-    if "low-light" in columns or "noise" in columns:
+    if not columns.keys().isdisjoint(NOISY_PARTS):
         noise_seeds = columns[NOISE_SEED] if NOISE_SEED in columns else _column(0, images)
     stages = Stages(
         stains=_table(staining.PARTS, columns),
@@ -72,7 +84,7 @@ def take_picture(images: Tensor, amounts: Mapping[str, float | Tensor]) -> Tenso
         noise_seeds=noise_seeds,
         jpeg_quality=100 - columns["jpeg"] if "jpeg" in columns else None,
     )
-    return stages.run(images.reshape(leading.numel(), *images.shape[-3:])).reshape(images.shape)
+    return stages.run(images)
 
 
 @dataclass(frozen=True)

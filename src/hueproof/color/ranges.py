@@ -10,8 +10,8 @@ from hueproof.errors import InputError
 Ranges = str | Mapping[str, str | float | tuple[float, float]]
 
 # Beyond these an amount is surely in another unit, or means nothing.
-_LIMITS = {"mireds": (-900, 900), "stops": (-16, 16), "quality lost": (0, 99)}
-_ONE_SIDED = {"low-light": (-16, 0), "noise": (0, 10), "haematoxylin-hue": (-90, 90), "eosin-hue": (-90, 90)}
+_LIMITS = {"mireds": (-900, 900), "stops": (-16, 16), "quality lost": (0, 99), "": (-2, 2)}
+_OWN_LIMITS = {"low-light": (-16, 0), "noise": (0, 10), "haematoxylin-hue": (-90, 90), "eosin-hue": (-90, 90)}
 _HINTS = {"mireds": "; for Kelvin, write 2800..7500K", "quality lost": "; for qualities, write 30..90Q"}
 
 
@@ -42,7 +42,11 @@ def _ends(action: ColorAction, given: object) -> tuple[float, float]:
             raise InputError("it must be a pair of numbers, or text such as '-2..1'") from None
     if not -math.inf < low <= high < math.inf:
         raise InputError("it must be finite and run from low to high")
-    lowest, highest = _ONE_SIDED.get(action.name) or _LIMITS.get(action.unit, (low, high))
+    lowest, highest = _OWN_LIMITS.get(action.name) or _LIMITS.get(action.unit, (low, high))
+    if isinstance(given, str | int | float) and ".." not in str(given):
+        # One number reaches only as far to the other side as the action does.
+        low = 0.0 if lowest == 0 and high > 0 else low
+        high = 0.0 if highest == 0 else high
     if low < lowest or high > highest:
         raise InputError(f"it must lie within {lowest}..{highest} {action.unit}{_HINTS.get(action.unit, '')}")
     return low, high

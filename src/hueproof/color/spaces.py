@@ -2,6 +2,13 @@
 
 All take and return float tensors shaped (..., 3, H, W), and have finite gradients everywhere, grey and black included.
 "RGB" means sRGB in [0, 1].
+
+>>> import torch
+>>> orange = torch.tensor([1.0, 0.5, 0.0]).view(3, 1, 1)
+>>> rgb_to_hsv(orange).flatten()
+tensor([30.,  1.,  1.])
+>>> rgb_to_lab(orange).flatten().round()
+tensor([67., 43., 74.])
 """
 
 from torch import Tensor
@@ -69,4 +76,4 @@ def oklab_to_rgb(images: Tensor) -> Tensor:
 
 def rgb_to_grey(images: Tensor) -> Tensor:
     """Luma (0.299 R + 0.587 G + 0.114 B), repeated in three channels."""
-    return formulas.luma(*images.split(1, -3)).expand_as(images).contiguous()
+    return formulas.luma(*images.split(1, dim=-3)).expand_as(images).contiguous()

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from hueproof.ops.arithmetic import Value, clip, formula, maximum
+from hueproof.ops.arithmetic import Value, clip, formula
 from hueproof.ops.recolor import PixelProgram, recolor
-from hueproof.ops.whole_pixels import Pixel, each, exp2, log2, mix
+from hueproof.ops.whole_pixels import Pixel, clamp, each, exp2, log2, mix
 
 # The columns of a table of amounts.
 PARTS = ("haematoxylin", "eosin", "haematoxylin-hue", "eosin-hue")
@@ -64,17 +64,17 @@ def _prepare_stains(amounts: Any) -> Any:
 
 @formula
 def _density(value: Value) -> Value:
-    return 0.0 - log2(maximum(value, 1 / 255))
+    return 0.0 - log2(clamp(value, 1 / 255, None))
 
 
 @formula
 def _positive(value: Value) -> Value:
-    return maximum(value, 0.0)
+    return clamp(value, 0.0, None)
 
 
 @formula
 def _lighten(value: Value, density_lost: Value) -> Value:
-    return clip(value * exp2(clip(density_lost, -100.0, 100.0)), 0.0, 1.0)
+    return clamp(value * exp2(clamp(density_lost, None, 100.0)), 0.0, 1.0)
 
 
 @formula

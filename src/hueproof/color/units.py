@@ -67,7 +67,7 @@ def _parse_amount(number: float, suffix: str, unit: str) -> float:
 
 
 def parse_range(text: str, unit: str) -> tuple[float, float]:
-    """The amounts that "LOW..HIGH" stands for. One number stands for the range between it and no change.
+    """The amounts that "LOW..HIGH" stands for. One number x stands for -x..x; in Kelvin or quality, for x to no change.
 
     >>> parse_range("-2..1", "stops")
     (-2.0, 1.0)
@@ -80,8 +80,9 @@ def parse_range(text: str, unit: str) -> tuple[float, float]:
         raise InputError("write it as LOW..HIGH, such as -2..1")
     suffixes = [end[2] or ends[-1][2] or ends[0][2] for end in ends]
     amounts = [_parse_amount(float(end[1]), suffix, unit) for end, suffix in zip(ends, suffixes, strict=True)]
+    is_converted = not {"k", "q"}.isdisjoint(suffixes)
     if len(amounts) == 1:
-        amounts.append(0.0)
-    elif amounts[0] > amounts[1] and not {"k", "q"} & set(suffixes):
+        amounts.append(0.0 if is_converted else 0.0 - amounts[0])
+    elif amounts[0] > amounts[1] and not is_converted:
         raise InputError("it must run from low to high")
     return min(amounts), max(amounts)

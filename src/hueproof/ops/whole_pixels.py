@@ -12,7 +12,7 @@ import torch
 from numba import types
 from numba.extending import overload
 
-from hueproof.ops.arithmetic import Value, clip, formula, maximum, minimum, where
+from hueproof.ops.arithmetic import Value, clip, formula, maximum, minimum
 from hueproof.ops.cpu import lane_math
 from hueproof.ops.reference import srgb
 
@@ -62,28 +62,19 @@ def exp2(value: Value) -> Value:
     return (value * math.log(2)).exp()
 
 
-def _curve_to_light(value: Value) -> Value:
-    return srgb.curve_to_light(value)
+def clamp(value: Value, low: float | None, high: float | None) -> Value:
+    """Between two constants, either of which may be None. On tensors this is one launch, where `clip` takes six."""
+    return value.clamp(low, high)
 
 
-def _curve_to_value(light: Value) -> Value:
-    return srgb.curve_to_value(light.clamp_min(srgb.LIGHT_AT_KNEE))
-
-
-@formula
 def to_light(value: Value) -> Value:
     """sRGB, clipped to 0..1.25, as linear light. A compiled loop is good to a fiftieth of a level."""
-    value = clip(value, 0.0, srgb.HIGHEST_VALUE)
-    return where(value > srgb.VALUE_AT_KNEE, _curve_to_light(value), value * (1 / srgb.STRAIGHT_SLOPE))
+    return srgb.to_light(value)
 
 
-@formula
 def to_value(light: Value) -> Value:
-    """Linear light as sRGB in [0, 1], likewise."""
-    light = maximum(light, 0.0)
-    return where(
-        light > srgb.LIGHT_AT_KNEE, minimum(_curve_to_value(minimum(light, 1.01)), 1.0), light * srgb.STRAIGHT_SLOPE
-    )
+    """Linear light as sRGB, clipped to 0..1. A compiled loop is as good."""
+    return srgb.to_value(light)
 
 
 def _of_channel(arguments: Any, channel: int) -> Any:
@@ -97,6 +88,15 @@ def _of_channel_in_lanes(arguments: Any, channel: Any) -> Any:
     if isinstance(arguments[0], types.BaseTuple):
         return lambda arguments, channel: (arguments[0][channel],) + _of_channel(arguments[1:], channel)  # noqa: RUF005
     return lambda arguments, channel: arguments[:1] + _of_channel(arguments[1:], channel)
+
+
+@overload(clamp, **_INLINE)
+def _clamp_in_lanes(value: Any, low: Any, high: Any) -> Any:
+    if high is types.none:
+        return lambda value, low, high: maximum(value, low)
+    if low is types.none:
+        return lambda value, low, high: minimum(value, high)
+    return lambda value, low, high: clip(value, low, high)
 
 
 @formula
@@ -126,5 +126,5 @@ overload(exp2, **_INLINE)(lambda value: lambda value: lane_math.exp2(value))
 overload(sqrt, **_INLINE)(lambda value: lambda value: lane_math.square_root((value,)))
 overload(lowest, **_INLINE)(lambda pixel: lambda pixel: minimum(minimum(pixel[0], pixel[1]), pixel[2]))
 overload(convert, **_INLINE)(lambda function, pixel: lambda function, pixel: function(*pixel))
-overload(_curve_to_light, **_INLINE)(lambda value: lambda value: lane_math.srgb_to_light((value,)))
-overload(_curve_to_value, **_INLINE)(lambda light: lambda light: lane_math.light_to_srgb(light))
+overload(to_light, **_INLINE)(lambda value: lambda value: lane_math.to_light(value))
+overload(to_value, **_INLINE)(lambda light: lambda light: lane_math.to_value(light))

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from hueproof.ops.arithmetic import Value, formula, maximum, minimum
-from hueproof.ops.whole_pixels import exp2, log2
+from hueproof.ops.arithmetic import Value, formula
+from hueproof.ops.whole_pixels import clamp, exp2, log2
 
 # With less tissue than this, a patch's stains cannot be measured.
 LEAST_TISSUE_SHARE = 0.01
@@ -19,12 +19,12 @@ _LEAST_STRENGTH = 0.02
 @formula
 def to_density(value: Value, background: float) -> Value:
     """`-ln((level + 1) / background)`, for a value in [0, 1] and a background level out of 255."""
-    return log2(maximum(value, 0.0) * (255 / background) + 1 / background) * -math.log(2)
+    return log2(clamp(value, 0.0, None) * (255 / background) + 1 / background) * -math.log(2)
 
 
 @formula
 def from_density(density: Value, background: float) -> Value:
-    return minimum(exp2(maximum(density, -1.0) * (-1 / math.log(2))) * (background / 255), 1.0)
+    return clamp(exp2(clamp(density, -1.0, None) * (-1 / math.log(2))) * (background / 255), None, 1.0)
 
 
 def top_hundredth(count: Tensor) -> Tensor:

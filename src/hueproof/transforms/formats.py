@@ -52,7 +52,7 @@ def _change_tensor(change: Change, images: Tensor) -> Tensor:
         raise InputError(f"a tensor of pictures must be shaped (..., 3, H, W), not {tuple(images.shape)}")
     if images.ndim == 4:
         return _change_batch(change, images)
-    batch = images.reshape(images.shape[:-3].numel(), *images.shape[-3:])
+    batch = images.reshape(math.prod(images.shape[:-3]), *images.shape[-3:])
     return _change_batch(change, batch).reshape(images.shape)
 
 

@@ -18,11 +18,12 @@ from hueproof.transforms.normalizer import Normalizer, sample_pixels
 _BACKGROUND = 256.0
 _SPARSITY = 0.1  # the weight of the amounts' sum in the factorisation, as in the paper
 _LIGHTEST_TISSUE = 80  # in CIELAB
+_LIGHTEST_PADDING = 1
 _SAMPLED_PIXELS = 2309  # a prime, so that they do not fall in a few columns
 _STEPS = 24
 # Measured on the AMi-Br patches of five scanners.
-_USUAL_STAINS = ((0.58, 0.76, 0.29), (0.33, 0.89, 0.31))
-_USUAL_STRENGTHS = (2.0, 1.0)
+_USUAL_STAINS = ((0.52, 0.73, 0.42), (0.30, 0.85, 0.42))
+_USUAL_STRENGTHS = (3.5, 1.7)
 
 
 @formula
@@ -113,7 +114,8 @@ class Vahadane(Normalizer):
 
     def measure(self, images: Tensor) -> tuple[dict[str, Tensor], Tensor]:
         sample = sample_pixels(images, _SAMPLED_PIXELS).float() / (255 if images.dtype == torch.uint8 else 1)
-        is_tissue = (rgb_to_lab(sample)[:, :1] < _LIGHTEST_TISSUE).float()
+        lightness = rgb_to_lab(sample)[:, :1]
+        is_tissue = ((lightness < _LIGHTEST_TISSUE) & (lightness > _LIGHTEST_PADDING)).float()
         stains = _factorise((_density(sample) * is_tissue).flatten(2))
         tissue_share = is_tissue.mean((1, 2, 3))
         area = torch.zeros_like(tissue_share) + images.shape[2] * images.shape[3]

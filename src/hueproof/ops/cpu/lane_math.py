@@ -7,7 +7,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from hueproof.ops.arithmetic import Value, floor, formula, maximum
+from hueproof.ops.arithmetic import Value, clip, floor, formula, maximum, minimum, where
 from hueproof.ops.cpu.lanes import FLOATS, LANES, WIDTH, binary_exponent, call, constant, operation, power_of_two
 from hueproof.ops.cpu.pictures import INT, INTS
 from hueproof.ops.reference import srgb
@@ -29,10 +29,15 @@ any_lane = operation(
 )
 
 
-def _polynomial(function: Callable[[Any], Any], low: float, high: float, degree: int) -> Any:
-    """An operation on lanes that is close to `function` between `low` and `high`."""
-    series = np.polynomial.Chebyshev.interpolate(function, degree, domain=(low, high))
-    lowest_first = series.convert(kind=np.polynomial.Polynomial).coef.tolist()
+def _polynomial(
+    function: Callable[[Any], Any], low: float, high: float, degree: int, weight: Callable[[Any], Any] = np.ones_like
+) -> Any:
+    """An operation that is close to `function` from `low` to `high`, most of all where `weight` is high."""
+    # Fitting at Chebyshev's points spreads the error evenly.
+    points = low + (high - low) * (np.polynomial.chebyshev.chebpts1(100) + 1) / 2
+    lowest_first = (
+        np.polynomial.Polynomial.fit(points, function(points), degree, w=weight(points)).convert().coef.tolist()
+    )
 
     def emit(builder: Any, x: Any) -> Any:
         result = constant(FLOATS, lowest_first[-1])
@@ -46,7 +51,10 @@ def _polynomial(function: Callable[[Any], Any], low: float, high: float, degree:
 # These two are divided by x, so that the results are exact at whole powers of two.
 _log2_of_fraction = _polynomial(lambda x: np.log2(1 + x) / x, 0, 1, degree=5)
 _exp2_of_fraction = _polynomial(lambda x: (2**x - 1) / x, 0, 1, degree=3)
-srgb_to_light = _polynomial(srgb.curve_to_light, srgb.VALUE_AT_KNEE, srgb.HIGHEST_VALUE, degree=7)
+# An error in light shows most where it is dark, by the inverse of the curve's slope.
+_curve_to_light = _polynomial(
+    srgb.curve_to_light, srgb.VALUE_AT_KNEE, srgb.HIGHEST_VALUE, degree=6, weight=lambda value: (value + 0.055) ** -1.4
+)
 _srgb_of_fourth_root = _polynomial(lambda root: srgb.curve_to_value(root**4), srgb.LIGHT_AT_KNEE**0.25, 1, degree=5)
 
 
@@ -65,5 +73,13 @@ def exp2(value: Value) -> Value:
 
 
 @formula
-def light_to_srgb(light: Value) -> Value:
-    return _srgb_of_fourth_root((square_root((square_root((light,)),)),))
+def to_light(value: Value) -> Value:
+    value = clip(value, 0.0, srgb.HIGHEST_VALUE)
+    return where(value > srgb.VALUE_AT_KNEE, _curve_to_light((value,)), value * (1 / srgb.STRAIGHT_SLOPE))
+
+
+@formula
+def to_value(light: Value) -> Value:
+    light = clip(light, 0.0, 1.0)
+    curved = _srgb_of_fourth_root((square_root((square_root((light,)),)),))
+    return where(light > srgb.LIGHT_AT_KNEE, minimum(curved, 1.0), light * srgb.STRAIGHT_SLOPE)
