@@ -128,6 +128,12 @@ def test_fewer_bits_than_the_file_holds(tmp_path, name, bits):
     assert np.abs(read_image(tmp_path / name).permute(1, 2, 0).numpy() - values / 2**bits).max() < 1 / 255
 
 
+@pytest.mark.parametrize("opaque", [4095, 65535])
+def test_twelve_bits_with_opacity(tmp_path, opaque):
+    cv2.imwrite(tmp_path / "a.png", np.array([[[0, 819, 4095, opaque], [0, 0, 0, 0]]], np.uint16))
+    assert (read_image(tmp_path / "a.png", bits=12)[:, 0].T * 255).round().tolist() == [[255, 51, 0], [255] * 3]
+
+
 def test_a_stated_bit_depth_needs_no_option(tmp_path):
     grey = Image.fromarray(np.full((2, 2), 819, np.uint16))
     grey.save(tmp_path / "a.png", pnginfo=chunks(sBIT=bytes([12])))

@@ -198,6 +198,15 @@ def test_a_target_is_read_whole(make):
     assert len(load_target(make("a.png", "b.png", "more/c.png")).whole()) == 3
 
 
+def test_camelyon_is_split_by_hospital(make):
+    rows = [f"{x},{x},0,1,2,{x % 2},{x},0" for x in range(3)]
+    patches = [f"patches/patient_00{x}_node_0/patch_patient_00{x}_node_0_x_1_y_2.png" for x in range(3)]
+    table = "\n".join([",patient,node,x_coord,y_coord,tumor,center,split", *rows])
+    splits = load_data(make(*patches, **{"metadata.csv": table})).splits
+    found = {name: (part.labels.tolist(), part.groups("center").tolist()) for name, part in splits.items()}
+    assert found == {"train": ([0], ["0"]), "validation": ([1], ["1"]), "test": ([0], ["2"])}
+
+
 def test_cifar_batches_open_without_running_code(tmp_path, labels_of):
     pixels = np.random.default_rng(0).integers(0, 256, (2, 3, 32, 32), np.uint8)
     folder = tmp_path / "cifar-10-batches-py"

@@ -8,7 +8,8 @@ from hueproof.data.load import DataLike, list_data, load_data, load_target
 from hueproof.data.masks import read_object_mask
 from hueproof.data.names import WHOLE, clean_name, sort_classes
 from hueproof.data.overlap import shared_pictures
-from hueproof.data.pictures import Data, Pictures, Splits
+from hueproof.data.pictures import Pictures
+from hueproof.data.splits import Data, Splits
 
 __all__ = [
     "UNLABELLED",

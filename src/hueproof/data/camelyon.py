@@ -1,6 +1,9 @@
 """Camelyon17 as WILDS publishes it: `metadata.csv` beside a folder of `patches`."""
 
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from hueproof.data.pictures import LeftOut, Pictures
 from hueproof.data.reading import leave_out
@@ -16,9 +19,16 @@ def is_camelyon(folder: Path) -> bool:
     return (folder / "metadata.csv").is_file() and any(folder.glob("patches/patient_*_node_*"))
 
 
+def _pictures(rows: list[tuple[Path, int, dict[str, str]]]) -> Pictures:
+    paths, labels, groups = zip(*rows, strict=True)
+    columns = {name: np.array([row[name] for row in groups], object) for name in groups[0]}
+    return replace(Pictures.numbered(Files(paths), labels, ("normal", "tumour")), columns=columns)
+
+
 def read_camelyon(folder: Path, left_out: LeftOut) -> dict[str, Pictures]:
     """Three hospitals train, a fourth validates and a fifth tests, so that each split has other stains."""
-    table, splits = folder / "metadata.csv", dict[str, list[tuple[Path, int]]]()
+    table = folder / "metadata.csv"
+    splits: dict[str, list[tuple[Path, int, dict[str, str]]]] = {}
     for line, row in read_table(table, {name: [name] for name in _COLUMNS}, _COLUMNS):
         if not all(cell.isdecimal() for cell in row.values()):
             raise InputError(f"{table}, line {line}: every column must hold a whole number")
@@ -28,8 +38,7 @@ def read_camelyon(folder: Path, left_out: LeftOut) -> dict[str, Pictures]:
         if held and hospital not in _HELD_OUT:
             leave_out(left_out, "patches that WILDS holds back from the training hospitals", [path.name])
         else:
-            splits.setdefault(_HELD_OUT.get(hospital, "train"), []).append((path, tumour))
-    return {
-        name: Pictures.numbered(Files([path for path, _ in rows]), [label for _, label in rows], ("normal", "tumour"))
-        for name, rows in splits.items()
-    }
+            splits.setdefault(_HELD_OUT.get(hospital, "train"), []).append(
+                (path, tumour, {"center": str(hospital), "patient": str(patient), "slide": slide})
+            )
+    return {name: _pictures(rows) for name, rows in splits.items()}

@@ -8,8 +8,9 @@ import torch
 from torch.nn import functional as F
 
 from hueproof.color import hsv_to_rgb
-from hueproof.data.pictures import Data, Pictures
+from hueproof.data.pictures import Pictures
 from hueproof.data.sources import InMemory
+from hueproof.data.splits import Data
 from hueproof.framing import Framing
 
 Channels = Literal["green", "one-channel", "three-channels"]
@@ -96,10 +97,12 @@ def coloured_digits(seed: int = 0) -> Data:
     """scikit-learn's 1,797 handwritten digits at 16 px, all in reddish ink on bluish paper. It needs no download."""
     from sklearn.datasets import load_digits
 
-    digits, random = load_digits(), np.random.default_rng(seed)
+    digits = load_digits()
+    random = np.random.default_rng(seed)
     strokes = F.interpolate(torch.from_numpy(digits.images / 16)[:, None], 16, mode="bicubic").clamp(0, 1)
     alpha = strokes.permute(0, 2, 3, 1).numpy()
-    ink, paper = (_pure_colours(random.normal(hue, 8, len(alpha)))[:, None, None] for hue in (10.0, 210.0))
+    ink = _pure_colours(random.normal(10, 8, len(alpha)))[:, None, None]
+    paper = _pure_colours(random.normal(210, 8, len(alpha)))[:, None, None]
     pixels = ((alpha * (0.1 + 0.8 * ink) + (1 - alpha) * (0.25 + 0.45 * paper)) * 255 + 0.5).astype(np.uint8)
     rest, test = Pictures.numbered(InMemory(pixels, "digit"), digits.target).hold_out(500, seed)
     train, validation = rest.hold_out(150, seed)

@@ -88,9 +88,31 @@ def _deep_values(image: Image.Image, lower: Image.Image | None, name: str) -> np
     return np.broadcast_to(values[..., None], (*values.shape, 3))
 
 
-def _in_eight_bits(values: np.ndarray, white: int, is_grey: bool) -> Image.Image:
+def _from_deep(values: np.ndarray, white: int, space: object, is_grey: bool) -> Image.Image:
+    """A space that is stated by numbers is applied before rounding, since linear light needs the extra bits."""
+    if isinstance(space, ColorSpace):
+        return Image.fromarray(space.to_srgb(values, white))
     levels = (np.arange(white + 1) * (255 / white) + 0.5).astype(np.uint8)
     return Image.fromarray(levels[values[..., 0] if is_grey else values])
+
+
+def _from_eight_bits(image: Image.Image, space: object) -> Image.Image:
+    """In the mode that a profile would be for: grey, RGB or CMYK."""
+    mode = "CMYK" if image.mode == "CMYK" else "L" if image.mode in ("1", "L", "LA") else "RGB"
+    if image.mode != mode:
+        image = (image.convert("RGBA") if image.has_transparency_data else image).convert(mode)
+    if isinstance(space, ColorSpace):
+        return Image.fromarray(space.to_srgb(np.asarray(image.convert("RGB")), 255))
+    return image
+
+
+def _stretched(alpha: Image.Image, white: int) -> Image.Image:
+    """The upper bytes of an opacity that may use as few bits as the colours do."""
+    opaque = white >> 8
+    levels = np.asarray(alpha)
+    if levels.max() > opaque:
+        return alpha
+    return Image.fromarray((levels.astype(int) * 255 // opaque if opaque else levels + 255).astype(np.uint8))
 
 
 def to_srgb(
@@ -116,23 +138,12 @@ def to_srgb(
         lower = upright(depth.lower_bytes(stream, name))
     if lower is not None or image.mode.startswith(("I", "F")):
         values = _deep_values(image, lower, name)
-        white = (
-            65535
-            if image.mode == "F"
-            else depth.white_of(values, decoding.bits, depth.stated_white(given, stream), name)
-        )
-        if alpha is not None and white < 65535 and alpha.getextrema()[1] <= white >> 8:  # type: ignore[operator]
-            alpha = alpha.point(lambda level: level * 255 // max(1, white >> 8) if white > 255 else 255)
-        if isinstance(space, ColorSpace):
-            image = Image.fromarray(space.to_srgb(values, white))
-        else:
-            image = _in_eight_bits(values, white, is_grey=lower is None)
+        bits = 16 if image.mode == "F" else decoding.bits
+        white = depth.white_of(values, bits, depth.stated_white(given, stream), name)
+        image = _from_deep(values, white, space, is_grey=lower is None)
+        alpha = None if alpha is None else _stretched(alpha, white)
     else:
-        mode = "CMYK" if image.mode == "CMYK" else "L" if image.mode in ("1", "L", "LA") else "RGB"
-        if image.mode != mode:
-            image = (image if alpha is None else image.convert("RGBA")).convert(mode)
-        if isinstance(space, ColorSpace):
-            image = Image.fromarray(space.to_srgb(np.asarray(image.convert("RGB")), 255))
+        image = _from_eight_bits(image, space)
 
     if isinstance(space, bytes) and (transform := profile_transform(space, image.mode)):
         image = transform.apply(image)

@@ -17,11 +17,12 @@ from hueproof.data.label_files import read_label_file
 from hueproof.data.label_tables import name_numbers
 from hueproof.data.layouts import read_folder, read_with_labels
 from hueproof.data.memory import read_memory, with_given_labels
-from hueproof.data.names import WHOLE, split_word
-from hueproof.data.pictures import Data, Pictures
+from hueproof.data.names import WHOLE
+from hueproof.data.pictures import Pictures
 from hueproof.data.reading import Reader, YoloColumns
 from hueproof.data.sniffing import COLUMN_FILES, LABEL_FILES
 from hueproof.data.sources import Files
+from hueproof.data.splits import Data
 from hueproof.data.yolo_projects import PROJECTS, read_project
 from hueproof.errors import InputError
 from hueproof.files import PathLike
@@ -54,10 +55,6 @@ def _named(name: str, reader: Reader) -> Data:
     near = difflib.get_close_matches(name, list_data(), n=1)
     hint = f"; did you mean {near[0]!r}?" if near else f" ({', '.join(list_data())})"
     raise InputError(f"{name} does not exist, and is not the name of a standard set{hint}")
-
-
-def split_in_name(path: Path) -> str | None:
-    return split_word(path.stem)
 
 
 def _read_path(path: Path, reader: Reader) -> dict[str, Pictures]:
@@ -183,7 +180,7 @@ def load_data(
     if isinstance(data, Data | Pictures):
         opened = data if isinstance(data, Data) else Data.of("pictures", {WHOLE: data})
         if keyword == "none":
-            opened = replace(opened, splits={name: part.without_labels() for name, part in opened.splits.items()})
+            opened = opened.changed(Pictures.without_labels)
         elif labels is not None:
             raise InputError("labels cannot be given for a data set that is open already")
     else:
@@ -202,7 +199,7 @@ def load_data(
         opened = replace(opened, read_options={**opened.read_options, **given})
     if decoding == Decoding():
         return opened
-    return replace(opened, splits={name: replace(part, decoding=decoding) for name, part in opened.splits.items()})
+    return opened.changed(lambda pictures: replace(pictures, decoding=decoding))
 
 
 def load_target(data: DataLike, *, as_stored: bool = False, bits: int | None = None) -> Data:

@@ -227,8 +227,8 @@ def _names(classes: Any) -> list[str]:
 def _stated_labels(dataset: Any) -> tuple[Any, Sequence[str]]:
     """The labels and class names that a data set knows without decoding its pictures, or None and nothing."""
     if isinstance(dataset, loading.Subset):
-        labels, names = _stated_labels(dataset.dataset)
-        return None if labels is None else [labels[int(index)] for index in dataset.indices], names
+        labels, classes = _stated_labels(dataset.dataset)
+        return None if labels is None else [labels[int(index)] for index in dataset.indices], classes
     if getattr(dataset, "target_transform", None) is not None:
         return None, ()
     features = getattr(dataset, "features", None)  # of Hugging Face
@@ -260,7 +260,8 @@ def _sampled(loader: loading.DataLoader, reader: Reader) -> Any:
 
 def _unbatched(stream: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
     for item in stream:
-        picture, label = picture_in(item), _label_in(item)
+        picture = picture_in(item)
+        label = _label_in(item)
         if isinstance(picture, tuple | list) or getattr(picture, "ndim", 0) == 4:
             yield from zip(picture, [None] * len(picture) if label is None else label, strict=True)
         else:

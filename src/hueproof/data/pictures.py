@@ -1,17 +1,12 @@
-"""A set of pictures with their labels, and a data set as named splits of them."""
+"""A set of pictures with their labels."""
 
 import itertools
 import re
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import reduce
-from pathlib import Path
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import numpy as np
-import torch
 from PIL import Image
 
 from hueproof.data import sampling
@@ -26,16 +21,15 @@ from hueproof.data.annotations import (
     RenumberedMasks,
 )
 from hueproof.data.image import USUAL_DECODING, Decoding
-from hueproof.data.names import SPLIT_NAMES, WHOLE, clean_name, plain_heading, sort_classes, split_word
-from hueproof.data.sources import Files, InMemory, Joined, Source, Stored, stored_size, to_picture
+from hueproof.data.names import WHOLE, clean_name, plain_heading, sort_classes  # noqa: F401
+from hueproof.data.sources import InMemory, Joined, Source, Stored, stored_size, to_picture
+from hueproof.data.threads import map_on_threads
 from hueproof.errors import InputError, some, unknown
 from hueproof.framing import Framing
 
 T = TypeVar("T")
 LeftOut = dict[str, list[str]]  # names, by the reason
 
-_CHUNK = 16  # pictures that a thread decodes at a time
-_MOST_NAMED = 20  # broken pictures
 _MOST_CLASSES = 10**6
 _FOLDER_LEVEL = re.compile(r"(?:folder|level)?[:\s]?(-?[1-9]\d?)")
 
@@ -44,7 +38,8 @@ def in_batches(frames: Iterator[np.ndarray], size: int) -> Iterator[np.ndarray]:
     return map(np.stack, iter(lambda: list(itertools.islice(frames, size)), []))
 
 
-def _as_several(labels: np.ndarray, count: int) -> np.ndarray:
+def as_several(labels: np.ndarray, count: int) -> np.ndarray:
+    """Labels as booleans (N, count), whether or not they are that already."""
     return labels if labels.ndim == 2 else labels[:, None] == np.arange(count)
 
 
@@ -52,7 +47,7 @@ def _joined_labels(first: np.ndarray | None, second: np.ndarray | None, count: i
     if first is None or second is None:
         return None
     if first.ndim != second.ndim:
-        return np.concatenate([_as_several(first, count), _as_several(second, count)])
+        return np.concatenate([as_several(first, count), as_several(second, count)])
     return np.concatenate([first, second])
 
 
@@ -332,130 +327,18 @@ class Pictures:
         At a broken picture the results stop. The rest are still checked, so that the error can name several.
         """
 
-        def work(chunk: list[tuple[int, Stored]]) -> list[T | InputError]:
-            results: list[T | InputError] = []
-            for position, stored in chunk:
-                try:
-                    picture = to_picture(stored, self.name(position), at_least, self.decoding)
-                    results.append(function(position, picture))
-                except InputError as error:
-                    results.append(error)
-            return results
+        def work(item: tuple[int, Stored]) -> T:
+            position, stored = item
+            return function(position, to_picture(stored, self.name(position), at_least, self.decoding))
 
-        threads = torch.get_num_threads()
-        items = enumerate(self.source.read(self.indices))
-        size = max(1, min(_CHUNK, len(self) // (4 * threads)))
-        chunks = iter(lambda: list(itertools.islice(items, size)), [])
-        broken: list[str] = []
-        with ThreadPoolExecutor(threads) as pool:
-            pending: deque[Future[list[T | InputError]]] = deque()
-            while len(broken) < _MOST_NAMED:
-                pending.extend(
-                    pool.submit(work, chunk) for chunk in itertools.islice(chunks, 2 * threads - len(pending))
-                )
-                if not pending:
-                    break
-                for result in pending.popleft().result():
-                    if isinstance(result, InputError):
-                        broken.append(str(result))
-                    elif not broken:
-                        yield result
-        if broken:
-            raise InputError(
-                broken[0] if len(broken) == 1 else "these pictures cannot be read:\n  " + "\n  ".join(broken)
-            )
+        return map_on_threads(work, enumerate(self.source.read(self.indices)), len(self))
 
     def batches(self, framing: Framing, size: int, draft: bool = False) -> Iterator[np.ndarray]:
         """Framed pictures as bytes (B, H, W, 3). `draft` decodes large JPEGs at a lower scale, which is much faster."""
         items = self.source.items if isinstance(self.source, InMemory) else None
-        framed = framing.size == (framing.resize, framing.resize)
-        if (
-            framed
-            and isinstance(items, np.ndarray)
-            and (items.dtype, items.shape[1:]) == (np.uint8, (*framing.size, 3))
-        ):
+        is_bytes = isinstance(items, np.ndarray) and items.dtype == np.uint8 and items.shape[1:] == (*framing.size, 3)
+        if is_bytes and items is not None and framing.size == (framing.resize, framing.resize):
             yield from (items[self.indices[start : start + size]] for start in range(0, len(self), size))
             return
         frames = self.map(lambda _, image: np.asarray(framing.picture(image)), 3 * max(framing.size) if draft else None)
         yield from in_batches(frames, size)
-
-
-@dataclass(frozen=True, eq=False)
-class Splits(Generic[T]):
-    """A data set's splits, and an account of how it was read."""
-
-    name: str
-    splits: Mapping[str, T]
-    left_out: LeftOut = field(default_factory=dict)
-    remarks: Sequence[str] = ()  # what was assumed where a file could mean two things
-    paths: Sequence[Path] = ()  # the files and folders that it was read from
-    read_options: Mapping[str, object] = field(default_factory=dict)  # the arguments of `load_data` that were given
-
-    def pick(
-        self, split: str | None, preferred: Sequence[str] = ("test", "validation", WHOLE, "train")
-    ) -> tuple[str, T]:
-        """The named split, or else the first of `preferred` that there is. Splits with labels come first."""
-        if split is None:
-            split = self._likeliest(preferred)
-        if split not in self.splits:
-            split = SPLIT_NAMES.get(split.lower(), split)
-        if split not in self.splits:
-            raise unknown(f"split of {self.name}", split, self.splits)
-        return split, self.splits[split]
-
-    def _likeliest(self, preferred: Sequence[str]) -> str:
-        found = []
-        for usual in preferred:
-            found += [name for name in self.splits if name == usual]
-            found += [name for name in self.splits if split_word(name) == usual]  # such as ood_val
-        found = found or list(self.splits)
-        return next((name for name in found if getattr(self.splits[name], "is_labelled", True)), found[0])
-
-    def notes(self) -> list[str]:
-        """What the user should know about how the data was read."""
-        left_out = [f"Left out {reason} ({len(names)}): {some(names, 3)}" for reason, names in self.left_out.items()]
-        return [*self.remarks, *left_out]
-
-
-def _are_the_same_files(first: Pictures, second: Pictures) -> bool:
-    is_files = isinstance(first.source, Files)
-    return is_files and first.source == second.source and np.array_equal(first.indices, second.indices)
-
-
-class Data(Splits[Pictures]):
-    """Splits of pictures, which share one list of classes."""
-
-    @classmethod
-    def of(cls, name: str, splits: Mapping[str, Pictures], left_out: LeftOut | None = None) -> "Data":
-        """Match the splits' classes by name."""
-        lists = [pictures.classes for pictures in splits.values() if pictures.is_labelled]
-        longest = max(lists, key=len, default=())
-        names = {name for classes in lists for name in classes}
-        classes = longest if names <= set(longest) else sort_classes(names)
-        spellings: dict[str, str] = {}
-        for spelling in classes:
-            other = spellings.setdefault(spelling.casefold(), spelling)
-            if other != spelling and not any({other, spelling} <= set(listed) for listed in lists):
-                raise InputError(
-                    f"{name}: one split has the class {other!r} and another {spelling!r}; spell them alike"
-                )
-        matched = {split: pictures.with_classes(classes) for split, pictures in splits.items()}
-        if any(pictures.labels is not None and pictures.labels.ndim == 2 for pictures in matched.values()):
-            for split, pictures in matched.items():
-                if pictures.labels is not None:
-                    matched[split] = replace(pictures, labels=_as_several(pictures.labels, len(classes)))
-        return cls(name, matched, left_out or {})
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        return max((pictures.classes for pictures in self.splits.values()), key=len)
-
-    def whole(self) -> Pictures:
-        """The pictures of all splits. They keep their labels if every split has labels."""
-        parts: list[Pictures] = []
-        for part in self.splits.values():
-            if not any(_are_the_same_files(part, other) for other in parts):  # YOLO's val may be its train
-                parts.append(part)
-        if not all(part.is_labelled for part in parts):
-            parts = [part.without_labels() for part in parts]
-        return reduce(Pictures.followed_by, parts)

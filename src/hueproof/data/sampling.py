@@ -43,7 +43,7 @@ def held_groups(classes: np.ndarray, groups: np.ndarray, count: int, seed: int, 
                 continue
             chosen.append(group)
             held = with_group
-            size += sizes[group]
+            size += int(sizes[group])
         return float(np.abs(held - wanted).sum()), chosen
 
     random = np.random.default_rng(seed)

@@ -49,7 +49,8 @@ def _lines_of_boxes(path: Path) -> list[int]:
 def _run_lengths(packed: str) -> list[int]:
     """COCO packs run lengths into characters of five bits, most of them as the difference from the last but one."""
     runs: list[int] = []
-    value = shift = 0
+    value = 0
+    shift = 0
     for code in (ord(character) - 48 for character in packed):
         if shift > 60:
             raise ValueError("the run lengths of its mask are damaged")
@@ -58,7 +59,8 @@ def _run_lengths(packed: str) -> list[int]:
         if not code & 0x20:
             value -= (1 << shift) if code & 0x10 else 0
             runs.append(value + (runs[-2] if len(runs) > 2 else 0))
-            value = shift = 0
+            value = 0
+            shift = 0
     return runs
 
 
@@ -70,7 +72,8 @@ def _around_runs(mask: dict[str, Any]) -> Corners:
     edges = np.cumsum(_run_lengths(mask["counts"]) if isinstance(mask["counts"], str) else mask["counts"], dtype=int)
     ends = edges[1::2]
     starts = edges[::2][: len(ends)]
-    first, last = starts[ends > starts], ends[ends > starts] - 1
+    first = starts[ends > starts]
+    last = ends[ends > starts] - 1
     if not len(first):
         return 0, 0, 0, 0
     wraps = (first // height != last // height).any()
