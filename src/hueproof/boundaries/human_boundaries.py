@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import io, ndimage
 
-from hueproof.boundaries.map_reading import reading_arrays
+from hueproof.boundaries.map_reading import AS_NUMBERS, reading_arrays
 from hueproof.data.folders import visible
 from hueproof.data.image import decode, opened
 from hueproof.errors import InputError, some
@@ -43,7 +43,7 @@ def _channels(path: Path) -> np.ndarray:
         if image.has_transparency_data:
             pixels = np.asarray(image.convert("RGBA")).astype(np.int64)
             return pixels * (pixels[..., 3:] > 0)
-    return np.asarray(decode(path, str(path))).astype(np.int64)
+    return np.asarray(decode(path, str(path), decoding=AS_NUMBERS)).astype(np.int64)
 
 
 def _outlines(regions: np.ndarray) -> np.ndarray:

@@ -11,10 +11,12 @@ import numpy as np
 from scipy import io
 
 from hueproof.data.folders import is_picture, visible
-from hueproof.data.image import decode, opened
+from hueproof.data.image import Decoding, decode, opened
 from hueproof.errors import InputError, unknown
 
 Polarity = Literal["white-on-black", "black-on-white"]
+
+AS_NUMBERS = Decoding(as_stored=True, bits=16)  # maps and masks hold no colours, so no colour space applies
 
 _ARRAYS = (".mat", ".npy")
 _USUAL_VARIABLES = ("ucm2", "result", "edge", "edges", "E", "pb", "gPb_thin")
@@ -51,7 +53,7 @@ def _from_picture(path: Path) -> np.ndarray:
             return np.asarray(image)
         if image.mode.startswith("I;16"):
             return np.asarray(image).astype(np.uint16)
-    pixels = np.asarray(decode(path, str(path)))
+    pixels = np.asarray(decode(path, str(path), decoding=AS_NUMBERS))
     if (pixels[..., 0] != pixels[..., 2]).mean() > 0.5:
         raise InputError(f"{path} is a colour picture, not a map of boundaries; run `boundaries detect` on it first")
     return pixels[..., 1]
