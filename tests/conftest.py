@@ -132,3 +132,26 @@ def tiny():
 def shape_run(by_shape, tiny, tmp_path_factory):
     settings = tiny | {"symmetry": "hue3", "epochs": 8, "learning_rate": 0.01}
     return hueproof.train(by_shape, tmp_path_factory.mktemp("runs") / "shape", **settings)
+
+
+@pytest.fixture(scope="session")
+def scenes():
+    """240 crops (N, 3, 48, 48) of six real photographs, in random order, and the photograph that each is from."""
+    data = skimage.data
+    sources = (
+        data.astronaut(),
+        data.coffee(),
+        data.chelsea(),
+        data.rocket(),
+        *data.stereo_motorcycle()[:1],
+        data.colorwheel(),
+    )
+    random = np.random.default_rng(0)
+    origins = random.permutation(240) % len(sources)
+    crops = []
+    for origin in origins:
+        side = random.integers(150, 280)
+        top, left = random.integers(np.array(sources[origin].shape[:2]) - side)
+        crop = Image.fromarray(sources[origin][top : top + side, left : left + side, :3])
+        crops.append(crop.resize((48, 48), Image.Resampling.BOX))
+    return to_float(np.stack(crops)), torch.from_numpy(origins)

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hueproof import boundaries, color, colors, data, models, nn
+    from hueproof import boundaries, color, colors, data, models, nn, transforms
     from hueproof.data import load_data, read_image
     from hueproof.errors import InputError
     from hueproof.framing import Framing
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from hueproof.recipes.reproduce import reproduce
     from hueproof.settings import Settings
     from hueproof.workflows.auditing import audit
+    from hueproof.workflows.drifting import drift
     from hueproof.workflows.hardening import harden
     from hueproof.workflows.prediction import predict
     from hueproof.workflows.training import compare, pretrain, train
@@ -31,6 +32,7 @@ __all__ = [
     "create_model",
     "data",
     "demo",
+    "drift",
     "export",
     "harden",
     "list_models",
@@ -44,11 +46,13 @@ __all__ = [
     "reproduce",
     "save",
     "train",
+    "transforms",
 ]
 
 # Names are imported on first use, so that `hueproof --help` does not wait for PyTorch.
 _HOMES = {
     "workflows.auditing": ("audit",),
+    "workflows.drifting": ("drift",),
     "workflows.hardening": ("harden",),
     "workflows.prediction": ("predict",),
     "workflows.training": ("compare", "pretrain", "train"),

@@ -68,6 +68,10 @@ def read_json(path: Path) -> Any:
         return json.loads(read_text(path), object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         raise InputError(f"{path} is not valid JSON: {error.msg} on line {error.lineno}") from None
+    except InputError:
+        raise
+    except (RecursionError, ValueError):
+        raise InputError(f"{path} is nested too deeply, or holds a number that is too long") from None
 
 
 def prepare_folder(path: PathLike) -> Path:

@@ -52,6 +52,11 @@ def _read_mark(folder: Path) -> _Mark | None:
     return mark
 
 
+def mark_folder(folder: Path, kind: str, names: Iterable[str], *, finished: bool) -> None:
+    """Mark a folder that a command fills in place, as training does. No other command may replace these files."""
+    write_json(folder / MARK, asdict(_Mark(kind, finished, files={name: [] for name in names})))
+
+
 def _checksum(path: Path) -> int:
     checksum = 0
     with path.open("rb") as stream:

@@ -49,6 +49,13 @@ def start() -> torch.device:
     return torch.device(PartialState(cpu=device.type == "cpu").device)
 
 
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether the device has instructions for bfloat16. Without them it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def count() -> int:
     return distributed.get_world_size() if distributed.is_initialized() else 1
 

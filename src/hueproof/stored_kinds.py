@@ -10,6 +10,7 @@ from typing import Any
 from hueproof.errors import InputError, unknown
 
 _CLASSES = {
+    "auto-balance": "hueproof.hardening.balance:AutoBalance",
     "canonical": "hueproof.nn.canonical:Canonical",
     "color-map": "hueproof.color.maps:ColorMap",
     "macenko": "hueproof.transforms.macenko:Macenko",

@@ -10,7 +10,20 @@ from typing import Any
 from cyclopts import App, CycloptsError, Parameter
 
 from hueproof import __version__
-from hueproof.cli import audit, boundaries, colors, compare, demo, export, harden, models, predict, reproduce, train
+from hueproof.cli import (
+    audit,
+    boundaries,
+    colors,
+    compare,
+    demo,
+    drift,
+    export,
+    harden,
+    models,
+    predict,
+    reproduce,
+    train,
+)
 from hueproof.cli.output import complain, showing_progress
 from hueproof.errors import InputError
 
@@ -24,8 +37,8 @@ app = App(
     default_parameter=Parameter(negative=()),
 )
 _COMMANDS: list[Callable[..., Any]] = [
-    demo.demo, audit.audit, harden.harden, train.train, train.pretrain, predict.predict, compare.compare, export.export,
-    reproduce.reproduce, models.models,
+    demo.demo, drift.drift, audit.audit, harden.harden, train.train, train.pretrain, predict.predict, compare.compare,
+    export.export, reproduce.reproduce, models.models,
 ]  # fmt: skip
 for _place, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_place)

@@ -1,6 +1,7 @@
-"""Making a frozen model invariant to colour shifts, from unlabelled pictures."""
+"""Making a frozen model keep working when colour shifts, from unlabelled pictures."""
 
-from hueproof.hardening.finetune import finetune
-from hueproof.hardening.fit import actions_undone, fit_front, parse_targets
+from hueproof.hardening.harden import harden
+from hueproof.hardening.plan import Plan
+from hueproof.hardening.report import HardeningReport
 
-__all__ = ["actions_undone", "finetune", "fit_front", "parse_targets"]
+__all__ = ["HardeningReport", "Plan", "harden"]

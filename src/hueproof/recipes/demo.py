@@ -6,9 +6,10 @@ from typing import Any
 
 from hueproof.data import coloured_digits
 from hueproof.files import PathLike
+from hueproof.files import prepare_folder as report_folder
 from hueproof.reporting.audit import write_audit
 from hueproof.training import train
-from hueproof.workflows.auditing import Audit, audit, report_folder
+from hueproof.workflows.auditing import Audit, audit
 
 _SHARED: dict[str, Any] = {"model": "cnn4", "epochs": 6, "batch_size": 32, "learning_rate": 0.005, "score_every": 6}
 _NETWORKS: dict[str, dict[str, Any]] = {

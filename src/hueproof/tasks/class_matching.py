@@ -29,20 +29,6 @@ class Matching:
     notes: list[str] = field(default_factory=list)
     problem: str | None = None  # why there is no match, though there are labels
 
-    def decide(self, probabilities: Any, classes: int) -> tuple[Any, Any]:
-        """Each picture's answer and its probability. An output that is no class of the data is numbered after them."""
-        import torch
-
-        if self.restricted:
-            means = torch.stack([probabilities[:, outputs].mean(1) for outputs in self.outputs.values()], 1)
-            confidence, best = (means / means.sum(1, keepdim=True).clamp_min(1e-30)).max(1)
-            return torch.tensor(list(self.outputs))[best], confidence
-        answers = np.arange(probabilities.shape[1]) + classes
-        for label, outputs in self.outputs.items():
-            answers[outputs] = label
-        confidence, best = probabilities.max(1)
-        return torch.from_numpy(answers)[best], confidence
-
     def class_of_each_output(self, outputs: int, classes: int) -> np.ndarray:
         """An output that is none of the data's `classes` is numbered after them."""
         numbers = np.arange(outputs) + classes
@@ -154,7 +140,3 @@ def possible_matchings(
     if len(claims) < count:
         notes.append(f"The model chooses among {'only the matched' if restrict else 'all of its'} classes.")
     return [Matching({label: indices for label, indices in outputs.items() if indices}, restrict, skipped, notes)]
-
-
-def match_classes(*arguments: Any) -> Matching:
-    return possible_matchings(*arguments)[0]

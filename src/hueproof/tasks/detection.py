@@ -24,6 +24,7 @@ _MOST_UNNAMED_CLASSES = 10_000
 @dataclass(frozen=True)
 class Detection(Task):
     name = "detection"
+    locates = True
     labelled_metric = "mAP"
     unlabelled_meaning = "mAP against the model's own sure boxes on the unshifted pictures"
 

@@ -1,6 +1,7 @@
 """A model sits an exam: it answers for the same pictures, unshifted and under any changes, and is marked."""
 
 import functools
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,11 +13,11 @@ from torch import Tensor
 from hueproof import processes
 from hueproof.data import Pictures, to_bytes
 from hueproof.framing import Framing
-from hueproof.models import Model
+from hueproof.models import Model, cost
 from hueproof.models.running import running
 from hueproof.progress import task as show_progress
 from hueproof.tasks.class_matching import ClassMap
-from hueproof.tasks.feeding import feed, framing_for
+from hueproof.tasks.feeding import feed
 from hueproof.tasks.marks import Marks
 from hueproof.tasks.registry import task_of_model
 from hueproof.tasks.table import Table
@@ -26,6 +27,10 @@ Change = Callable[[Tensor, np.ndarray], Tensor]  # of pictures (B, 3, H, W), giv
 
 _TRIAL_PICTURES = 40  # that tell which of several orders of classes is meant
 _MARKED_AT_ONCE = 32
+ACCELERATOR_SPEED = 30  # times that of a CPU
+_OPAQUE_PIXEL = 36_000  # multiply-adds; a model whose work cannot be counted is taken for a ResNet-18
+_HANDLING_PIXEL = 1000
+_HANDLING_PICTURE = 2e6
 
 
 def unchanged(images: Tensor, positions: np.ndarray) -> Tensor:
@@ -62,7 +67,7 @@ class Exam:
         cls, model: Model, pictures: Pictures, *, class_map: ClassMap | None = None, restrict: bool = False
     ) -> "Exam":
         """Find the task and match the classes. Pictures of classes that `class_map` leaves out are dropped."""
-        framing = framing_for(model, pictures)
+        framing = model.framing_for(pictures)
         with running(model) as device:
             outputs = model.checked(next(feed(pictures.take(slice(0, 1)), framing, device)))
         candidates = task_of_model(model, pictures).candidates(model.classes, outputs, pictures, class_map, restrict)
@@ -77,19 +82,48 @@ class Exam:
         """The same model and matching on other pictures with the same classes, such as a sample."""
         return Exam(self.model, pictures, self.framing, self.setup)
 
+    def of_model(self, model: Model) -> "Exam":
+        """The same pictures and matching for another model with the same outputs, such as a hardened one."""
+        return Exam(model, self.pictures, model.framing_for(self.pictures), self.setup)
+
+    def with_other_labels(self, pictures: Pictures) -> "Exam | None":
+        """The same model on another data set, or None if its labels cannot be scored as this exam's are."""
+        if not self.task.labelled or self.setup.classes_present(pictures) is None:
+            return None
+        if set(pictures.classes) <= set(self.pictures.classes):  # then the same matching holds, a class map included
+            exam = self.on(self.setup.usable(pictures.with_classes(self.pictures.classes)))
+        else:
+            exam = Exam.of(self.model, pictures)
+        return exam if exam.task.metric == self.task.metric else None
+
     def without_labels(self) -> "Exam":
         """The same exam, marked by agreement with the unshifted answers."""
-        return Exam.of(self.model, Pictures(self.pictures.source, self.pictures.indices))
+        return Exam.of(self.model, self.pictures.without_labels())
 
     def __len__(self) -> int:
         return len(self.pictures)
+
+    @functools.cached_property
+    def call_cost(self) -> float:
+        """The work of one picture, in multiply-adds of a CPU. Budgets rest on it, so that none depends on a clock."""
+        if self.framing is None:
+            few = self.pictures.sample(9)
+            sizes = sorted((few.size_of(position) for position in range(len(few))), key=math.prod)
+            width, height = sizes[len(sizes) // 2]
+        else:
+            height, width = self.framing.size
+        with running(self.model) as device:
+            counted = 0 if self.model.device is None else cost(self.model, (height, width)).multiply_adds
+        network_pixels = math.prod(self.model.framing.size) if self.model.framing else height * width
+        work = (counted or _OPAQUE_PIXEL * network_pixels) + _HANDLING_PIXEL * height * width
+        return work / (1 if device.type == "cpu" else ACCELERATOR_SPEED) + _HANDLING_PICTURE
 
     def batches(
         self, positions: np.ndarray, device: torch.device, model: Model | None = None
     ) -> Iterator[tuple[Tensor, np.ndarray]]:
         """This process's share of the pictures at ascending positions, with each batch's positions."""
         mine = positions[processes.my_part(len(positions))]
-        framing = self.framing if model is None else framing_for(model, self.pictures)
+        framing = self.framing if model is None else model.framing_for(self.pictures)
         start = 0
         for images in feed(self.pictures.take(mine), framing, device) if len(mine) else ():
             yield images, mine[start : start + len(images)]

@@ -9,15 +9,7 @@ from torch import Tensor
 
 from hueproof.data import Pictures, to_float
 from hueproof.framing import Framing
-from hueproof.models import Model
 from hueproof.models.running import batch_size_for
-
-
-def framing_for(model: Model, pictures: Pictures) -> Framing | None:
-    """How to frame pictures from files so that the model answers as it does for the same pictures as tensors."""
-    if len(model.front) or model.task in ("segmentation", "detection"):
-        return None
-    return model.framing or pictures.natural_framing()
 
 
 def feed(pictures: Pictures, framing: Framing | None, device: torch.device) -> Iterator[Tensor]:

@@ -22,8 +22,10 @@ def minimise(loss: Callable[[], Tensor], parameters: Iterable[Tensor], steps: in
 
 def fit_linear(features: Tensor, labels: Tensor, classes: int, decay: float = 1e-3) -> nn.Linear:
     """Logistic regression on standardised features, as one layer that reads the raw ones."""
-    mean, std = features.mean(0), features.std(0) + 1e-5
-    standardised, layer = (features - mean) / std, nn.Linear(features.shape[1], classes)
+    mean = features.mean(0)
+    std = features.std(0) + 1e-5
+    standardised = (features - mean) / std
+    layer = nn.utils.skip_init(nn.Linear, features.shape[1], classes)  # which draws no random numbers
     nn.init.zeros_(layer.weight)
     nn.init.zeros_(layer.bias)
     minimise(

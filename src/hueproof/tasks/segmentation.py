@@ -55,6 +55,7 @@ def class_colour(label: int) -> tuple[int, int, int]:
 
 class Segmentation(OverlapTask):
     name = "segmentation"
+    locates = True
     labelled_metric = "mIoU"
     unlabelled_meaning = "mIoU against the model's own unshifted masks"
 
@@ -95,6 +96,7 @@ class Segmentation(OverlapTask):
             shared=shared[:, : self.scored_classes],
             extent=extent[:, : self.scored_classes],
             present=wanted[:, : self.scored_classes] > 0,
+            wanted=wanted[:, : self.scored_classes],
             quality=np.where(labelled_pixels > 0, shared.sum(1) / labelled_pixels.clip(1), 1.0),
             belief=(shared / extent.clip(1)).sum(1) / np.count_nonzero(wanted, 1).clip(1),
         )
@@ -110,7 +112,13 @@ class Segmentation(OverlapTask):
         return np.stack([np.bincount(values, minlength=length) for values in (said[said == wanted], said, wanted)])
 
     def summary(self, answers: Table, marks: Table) -> dict[str, float]:
-        return {"pixel accuracy": float(marks["quality"].mean())} if self.labelled else {}
+        pixels = marks["wanted"].sum(0)
+        if not self.labelled or not pixels.any():
+            return {}
+        return {
+            "pixel accuracy": float(marks["shared"].sum() / pixels.sum()),
+            "majority baseline": float(pixels.max() / pixels.sum() / np.count_nonzero(pixels)),
+        }
 
     def describe(self, answer: Table, before: Table | None = None) -> str:
         mask = answer["mask"][0].unpack()

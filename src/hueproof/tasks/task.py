@@ -37,6 +37,7 @@ class Task(ABC):
     name: ClassVar[str]
     labelled_metric: ClassVar[str]
     unlabelled_meaning: ClassVar[str]  # what agreement is, in words
+    locates: ClassVar[bool] = False  # whether answers say where in the picture things are
 
     classes: Sequence[str]  # the data's
     output_names: Sequence[str]  # the model's

@@ -1,0 +1,170 @@
+"""The difference between two sets of pictures, as a colour action."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hueproof.color import ColorAction
+from hueproof.color.maps import ColorMap
+from hueproof.data import Pictures
+from hueproof.drifting import color_fit, words
+from hueproof.drifting.evidence import Evidence, weigh_evidence
+from hueproof.drifting.spread import Spread, fit_spread
+from hueproof.drifting.survey import Survey, survey
+from hueproof.drifting.texture import TEXTURE_P_VALUE, Texture, fit_texture
+from hueproof.errors import InputError
+from hueproof.framing import Framing
+from hueproof.ops.pixels import per_image
+
+FEWEST_PICTURES = 4
+
+
+@dataclass(frozen=True)
+class _Shift:
+    color_map: ColorMap
+    texture: Texture = field(default_factory=Texture)
+    spread: Spread = field(default_factory=Spread)
+
+    def __call__(self, images: Tensor, amount: float | Tensor) -> Tensor:
+        amounts = per_image(amount, images)[..., None, None, None].to(images.dtype)
+        is_whole = isinstance(amount, int | float) and amount == 1
+        shifted = (
+            self.color_map(images) if is_whole else torch.lerp(images, self.color_map(images), amounts).clamp(0, 1)
+        )
+        if not (self.texture or self.spread):
+            return shifted
+        # The noise follows from the pictures, so it is the same on a second run and differs between batches.
+        generator = torch.Generator().manual_seed(int(images[..., ::7, ::7].sum() * 255))
+        batch = shifted.reshape(-1, *shifted.shape[-3:])
+        each = amounts.expand(*images.shape[:-3], 1, 1, 1).reshape(-1, 1, 1, 1)
+        return self.texture(self.spread(batch, each, generator), each.clamp_min(0), generator).view_as(shifted)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Drift(ColorAction):
+    """How a target differs from a source. Called on source pictures (..., 3, H, W), it makes them look like the target.
+
+    An amount of 0 changes nothing, and 1 is the drift as measured. If the sets differ only by chance, so does 1.
+
+    Attributes:
+        color_map: From the source's colours to the target's.
+        inverse_map: From the target's colours to the source's.
+        spread: How the light varies from picture to picture, after the colour map.
+        texture: The noise and the change of sharpness, which come last.
+        evidence: Its `cause` is "chance", "subject" or "camera".
+        changes: The drift in a photographer's units.
+        explained: The share of the difference in colour that the map removes, on pictures that it was not fitted on.
+        findings: All of that in sentences. The first says what to do next.
+    """
+
+    color_map: ColorMap
+    inverse_map: ColorMap
+    spread: Spread
+    texture: Texture
+    evidence: Evidence
+    changes: words.Changes
+    explained: float
+    findings: list[str]
+    source: Survey
+    target: Survey
+
+    def __call__(self, images: Tensor, amount: float | Tensor = 1.0) -> Tensor:
+        return super().__call__(images, amount)
+
+    def inverse(self, images: Tensor, amount: float | Tensor = 1.0) -> Tensor:
+        """Give target pictures the source's colours. Their noise stays."""
+        return ColorAction(self.name, self.title, self.unit, _Shift(self.inverse_map), self.bounds, self.steps)(
+            images, amount
+        )
+
+    @property
+    def description(self) -> str:
+        """Such as "exposure at −2.1 stops and a blue cast from a 7400 K light"."""
+        return words.describe_changes(self.evidence, self.changes)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "description": self.description,
+            "findings": self.findings,
+            **dataclasses.asdict(self.evidence),
+            "explained": self.explained,
+            "changes": dataclasses.asdict(self.changes),
+            "pictures": {"source": len(self.source.thumbnails), "target": len(self.target.thumbnails)},
+        }
+
+    def __repr__(self) -> str:
+        return f"Drift({self.description})"
+
+
+def _explained(source: Tensor, target: Tensor, fit: color_fit.Fit) -> float:
+    """Fitted on one half of each set, and judged on the other. What chance alone would leave is not counted."""
+    judged = target[1::2]
+    before = color_fit.color_distance(judged, source[1::2])
+    after = color_fit.color_distance(color_fit.mapped(fit(target[::2], source[::2]), judged), source[1::2])
+    by_chance = color_fit.color_distance(source[::2][: max(1, len(judged) // 2)], source[1::2])
+    return min(1.0, max(0.0, (before - after) / max(before - by_chance, 0.1 * before, 1e-6)))
+
+
+def _fit_beside_spread(
+    source: Tensor, target: Tensor, fit: color_fit.Fit, spread: Spread
+) -> tuple[ColorMap, ColorMap, Spread]:
+    """The map, its inverse and the spread, from the half of the target whose brightness is most usual."""
+    brightness = (target.mean((1, 2)) + 1 / 255).log()
+    usual = target[(brightness - brightness.median()).abs().argsort()[: max(FEWEST_PICTURES, len(target) // 2)]]
+    color_map = fit(source, usual)
+    return color_map, fit(usual, source), fit_spread(color_fit.mapped(color_map, source), target) or spread
+
+
+def measure_drift(source: Pictures, target: Pictures, framing: Framing | None = None) -> Drift:
+    """Compare two sets. With a `framing`, the pictures are seen as a model with that framing sees them."""
+    for title, pictures in (("source", source), ("target", target)):
+        if len(pictures) < FEWEST_PICTURES:
+            raise InputError(
+                f"the {title} has {len(pictures)} pictures, but needs {FEWEST_PICTURES}, and does best with 20 or more"
+            )
+    old = survey(source, framing, "the source")
+    new = survey(target, framing, "the target")
+    mixes = color_fit.mixes_channels(new.colours, old.colours)
+    fit = color_fit.match_curves_and_moments if mixes else color_fit.match_curves
+    color_map = fit(old.colours, new.colours)
+    inverse_map = fit(new.colours, old.colours)
+    evidence = weigh_evidence(old.thumbnails, new.thumbnails, color_map)
+    explained = _explained(old.colours, new.colours, fit)
+    texture = Texture()
+    spread = Spread()
+    if evidence.cause == "camera":
+        spread = fit_spread(color_fit.mapped(color_map, old.colours), new.colours)
+        if spread:  # the spread widened the target's histograms, so the map is fitted again without it
+            color_map, inverse_map, spread = _fit_beside_spread(old.colours, new.colours, fit, spread)
+        texture = fit_texture([color_map(patch) for patch in old.patches], new.patches)
+    elif (alone := fit_texture(old.patches, new.patches)).is_strong:  # thumbnails hide it, and subjects do not cause it
+        texture = alone
+        evidence = dataclasses.replace(evidence, cause="camera", p_value=min(evidence.p_value, TEXTURE_P_VALUE))
+        color_map = inverse_map = ColorMap()
+        explained = 0.0
+    elif evidence.cause == "chance":
+        color_map = inverse_map = ColorMap()
+        explained = 0.0
+    changes = words.measure_changes(old.thumbnails, color_map, texture, spread)
+    return Drift(
+        name="drift",
+        title="the measured drift",
+        unit="",
+        shift=_Shift(color_map, texture, spread),
+        bounds=(0, 1.5),
+        steps=4,
+        reversible=False,
+        color_map=color_map,
+        inverse_map=inverse_map,
+        spread=spread,
+        texture=texture,
+        evidence=evidence,
+        changes=changes,
+        explained=explained,
+        findings=words.findings(evidence, changes, explained, (len(old.thumbnails), len(new.thumbnails))),
+        source=old,
+        target=new,
+    )

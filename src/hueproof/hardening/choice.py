@@ -1,0 +1,35 @@
+"""The fixes that were tried, and the one that was chosen."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from hueproof.models import Model
+
+Method = Literal["auto", "color-map", "norms", "balance", "distil"]
+UNCHANGED = "no change"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How one fix did in one comparison. Higher is better, and only figures of the same `measure` can be compared."""
+
+    fix: str
+    measure: str
+    merit: float
+
+
+@dataclass(frozen=True)
+class Choice:
+    fix: str
+    model: Model
+    trials: list[Trial] = field(default_factory=list)
+    reason: str | None = None  # why the model is left as it is
+
+    @property
+    def is_unchanged(self) -> bool:
+        return self.fix == UNCHANGED
+
+
+def best_of(merits: dict[str, float], margin: float) -> str:
+    """Fixes are listed from simple to elaborate. The simplest one within `margin` of the best wins."""
+    return next(fix for fix, merit in merits.items() if merit >= max(merits.values()) - margin)
