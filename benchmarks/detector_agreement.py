@@ -16,6 +16,7 @@ from pycocotools.cocoeval import COCOeval
 from torchvision.ops import box_convert
 
 import hueproof
+from hueproof.models.running import running
 
 
 def as_results(picture_id, found):
@@ -52,14 +53,15 @@ def main():
     theirs = []
     for entry in truth.loadImgs(sorted(truth.getImgIds())[: arguments.limit]):
         path = arguments.folder / "val2017" / entry["file_name"]
-        ours += as_results(entry["id"], model.checked(hueproof.read_image(path)[None])[0])
+        with running(model) as device:
+            (found,) = model.checked(hueproof.read_image(path)[None].to(device))
+        ours += as_results(entry["id"], found)
         picture = Image.open(path).convert("RGB")
         outputs = original(**processor(picture, return_tensors="pt"))
         (found,) = processor.post_process_object_detection(outputs, threshold=0, target_sizes=[picture.size[::-1]])
         theirs += as_results(entry["id"], found)
     print(f"hueproof {mean_average_precision(truth, ours):.4f}")
     print(f"its own processor {mean_average_precision(truth, theirs):.4f}")
-    return truth, ours, theirs
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import pytest
 import torch
 import transformers as hf
 from torch import nn
+from torch.nn import functional as F
 
 import hueproof
 from hueproof import Framing, InputError
@@ -26,7 +27,7 @@ def run_file(path, images):
 
 def assert_same_boxes(path, model, photos):
     onnx.checker.check_model(path)
-    for images in (photos[:1, :, :30], nn.functional.interpolate(photos[1:2], (140, 96), mode="bilinear")):
+    for images in (photos[:1, :, :30], F.interpolate(photos[1:2], (140, 96), mode="bilinear")):
         (expected,) = model(images)
         boxes, labels, scores = run_file(path, images)
         assert len(boxes) > 0
@@ -54,12 +55,27 @@ def test_a_hardened_classifier_keeps_its_framing_and_names(tmp_path, photos):
         hueproof.export(model, path)
 
 
+class Segmenter(nn.Module):
+    """It has two things that exporters fix to one size: pyramid pooling, and a branch for odd sides."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(3, 4, 3, padding=1)
+
+    def forward(self, images):
+        fine = self.conv(images)
+        coarse = F.interpolate(F.max_pool2d(fine, 2), scale_factor=2)
+        if coarse.shape != fine.shape:
+            coarse = F.interpolate(coarse, fine.shape[2:], mode="bilinear")
+        return {"out": fine + coarse + F.interpolate(F.adaptive_avg_pool2d(fine, 3), fine.shape[2:], mode="bilinear")}
+
+
 @pytest.mark.parametrize("size", [None, 24])
 def test_a_users_segmenter(size, tmp_path, photos):
-    model = hueproof.load(nn.Conv2d(3, 4, 3, 2), size=size)
+    model = hueproof.load(Segmenter(), size=size).replace(corrections=[warmer()])
     path = hueproof.export(model, tmp_path / "model.onnx")
     assert hueproof.load(path).task == "segmentation"
-    for images in (photos[:3, :, :37], photos[:1, :, :11, :13]):
+    for images in (photos[:3, :, :37], photos[:1, :, :12, :14]):
         torch.testing.assert_close(run_file(path, images)[0], model(images), atol=2e-3, rtol=0)
 
 
@@ -91,12 +107,12 @@ def test_a_hardened_onnx_classifier(onnx_file, tmp_path, photos):
 
 
 def test_an_export_that_differs_after_resizing_is_not_kept(tmp_path, monkeypatch):
-    interpolate = nn.functional.interpolate
+    interpolate = F.interpolate
 
     def without_smoothing_in_onnx(*arguments, antialias=False, **options):
         return interpolate(*arguments, antialias=antialias and not torch.onnx.is_in_onnx_export(), **options)
 
-    monkeypatch.setattr(nn.functional, "interpolate", without_smoothing_in_onnx)
+    monkeypatch.setattr(F, "interpolate", without_smoothing_in_onnx)
     with pytest.raises(InputError, match="differs from it"):
         hueproof.export(Model(nn.Flatten(), Framing.square(8), task="embedding"), tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())

@@ -3,12 +3,16 @@
 import contextlib
 import io
 import logging
+import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 
 from hueproof.extras import import_extra
 from hueproof.models.adapters.onnx_session import Session
@@ -18,6 +22,7 @@ from hueproof.models.origins import OnnxOrigin
 from hueproof.models.outputs import DETECTION_KEYS, Detections
 
 INPUT = "images"
+_STANDARD_OUTPUT = 1
 _OPSET = 20  # the last that PyTorch's tracer writes
 
 
@@ -45,6 +50,28 @@ def exporters(model: Model) -> list[Callable[[Model, Tensor], Any]]:
     return [_exported, _around_traced_network]
 
 
+class _PoolingAnySize(TorchFunctionMode):
+    """Adaptive pooling, as in pyramid heads, as two matrix products. The exporters would fix it to one input size."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is not F.adaptive_avg_pool2d:
+            return function(*args, **(kwargs or {}))
+        features, size = (*args, *(kwargs or {}).values())
+        height, width = (size, size) if isinstance(size, int) else size
+        if not (isinstance(height, int) and isinstance(width, int)) or height == width == 1:
+            return function(features, size)
+        return _averaging(features, -2, height) @ features @ _averaging(features, -1, width).T
+
+
+def _averaging(features: Tensor, axis: int, cells: int) -> Tensor:
+    """The weights (cells, length) with which each cell averages the places that it overlaps."""
+    length = features.shape[axis]
+    places = torch.arange(length) * cells
+    starts = torch.arange(cells)[:, None] * length
+    overlaps = ((places + cells > starts) & (places < starts + length)).to(features.dtype)
+    return overlaps / overlaps.sum(1, keepdim=True)
+
+
 class _Flat(nn.Module):
     """Gives a tuple of tensors, as an ONNX graph does."""
 
@@ -53,7 +80,8 @@ class _Flat(nn.Module):
         self.module = module
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        outputs = self.module(images)
+        with _PoolingAnySize() if torch.compiler.is_exporting() else contextlib.nullcontext():
+            outputs = self.module(images)
         if isinstance(outputs, Tensor):
             return (outputs,)
         return outputs[0]["boxes"].float(), outputs[0]["labels"].long(), outputs[0]["scores"].float()
@@ -69,6 +97,19 @@ def _quietly() -> Iterator[None]:
             yield
     finally:
         logging.disable(disabled)
+
+
+@contextlib.contextmanager
+def _without_standard_output() -> Iterator[None]:
+    """When it fails, the tracer prints its whole graph from C++, past `sys.stdout`."""
+    original = os.dup(_STANDARD_OUTPUT)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), _STANDARD_OUTPUT)
+        yield
+    finally:
+        os.dup2(original, _STANDARD_OUTPUT)
+        os.close(original)
 
 
 def _free_sides(model: Model) -> dict[int, str]:
@@ -114,7 +155,7 @@ def _around_traced_network(model: Model, example: Tensor) -> Any:
     network = _Flat(model.network).eval()
     names = output_names(model)
     file = io.BytesIO()
-    with _quietly():
+    with _quietly(), _without_standard_output():
         prepared = model.prepare(example)[: len(example)].contiguous()
         examples = network(prepared)
         torch.onnx.export(

@@ -59,9 +59,10 @@ IMAGENET_PIXELS = PixelFormat(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.2
 
 
 class Resize(Record):
-    """A resize that keeps the whole picture and about its shape, for models that take many sizes.
+    """A resize that keeps the whole picture.
 
     Attributes:
+        squash: The height and width that every picture gets. Without it, a picture keeps about its shape.
         shorter: What the shorter side becomes. With None, the picture keeps its size.
         longest: The picture is made smaller still if its longer side would exceed this.
         multiple: Both sides are then rounded to a multiple of this: down, or with `round_up`, up.
@@ -70,6 +71,7 @@ class Resize(Record):
     (800, 1066)
     """
 
+    squash: tuple[Length, Length] | None = None
     shorter: Length | None = None
     longest: Length | None = None
     multiple: Length = 1
@@ -77,7 +79,7 @@ class Resize(Record):
     interpolation: Interpolation = "bilinear"
 
     def sides(self, height: Side, width: Side) -> tuple[Side, Side]:
-        return self._side(height, other=width), self._side(width, other=height)
+        return self.squash or (self._side(height, other=width), self._side(width, other=height))
 
     def _side(self, side: Side, other: Side) -> Side:
         resized = side

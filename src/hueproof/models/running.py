@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from contextvars import ContextVar
 
 import torch
 
@@ -15,6 +16,9 @@ _CPU = torch.device("cpu")
 _PIXELS_ON_CPU = 400_000  # in a batch: few enough that the features stay in cache
 _PIXELS_ON_GPU = 6_000_000
 _LARGEST_BATCH = 256
+
+# True inside `running`, where a command measures a model as it is used in its own library.
+is_running: ContextVar[bool] = ContextVar("is_running", default=False)
 
 
 def device_for(model: Model) -> torch.device:
@@ -42,12 +46,14 @@ def running(model: Model) -> Iterator[torch.device]:
     device = device_for(model)
     homes = {part: device_of(part) for part in (model.front, model.corrections, model.network)}
     moved = {part: home for part, home in homes.items() if home not in (None, device)}
+    token = is_running.set(True)
     try:
         for part in moved:
             part.to(device)
         with evaluating(model):
             yield device
     finally:
+        is_running.reset(token)
         for part, home in moved.items():
             part.to(home)
 

@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 import hueproof
 from hueproof import InputError
 from hueproof.data import to_float
+from hueproof.models.running import running
 
 TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
 VISION = TINY | {"image_size": 32, "patch_size": 8}
@@ -249,4 +250,6 @@ def test_a_detector_equals_its_own_processor(family, size, publish, blotchy, tmp
     assert torch.equal(found["labels"], expected["labels"])
     assert_near(found["boxes"], expected["boxes"])
     assert_near(found["scores"], expected["scores"])
+    with running(model):  # as in an audit
+        torch.testing.assert_close(run(model, picture)[0], expected, atol=1e-5, rtol=1e-5)
     assert_stored_whole(model, tmp_path, picture)

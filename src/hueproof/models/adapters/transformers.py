@@ -25,6 +25,7 @@ from hueproof.models.model import DENSE_TASKS, Model, make_model
 from hueproof.models.options import Options, Prompts
 from hueproof.models.origins import CodeOrigin, Head, TransformersOrigin
 from hueproof.models.outputs import TaskName
+from hueproof.models.preprocessing import Resize
 
 # What the name of a model's class holds, for each family.
 _HEADS: dict[str, Head] = {
@@ -167,12 +168,16 @@ def _imitation(processor: Any, head: Head, name: str) -> tuple[processors.Imitat
     """How to prepare pictures, with None for the processor itself, and what that assumes."""
     imitation = processors.imitate(processor)
     keeps_everything = imitation is not None and (imitation.framing is None or imitation.framing.keeps_everything)
+    if head == "detection" and imitation is not None and imitation.framing is not None and keeps_everything:
+        # The adapter squashes, and no framing before it, so that the processor can be given the picture itself.
+        squash = Resize(squash=imitation.framing.size, interpolation=imitation.framing.interpolation)
+        return processors.Imitation(imitation.pixels, resize=squash), []
     if keeps_everything or _TASKS[head] not in DENSE_TASKS:
         return imitation, []
-    if imitation is None and head == "detection":
+    if head == "detection" and imitation is None:
         return None, []
-    if (whole := processors.imitate_without_cropping(processor)) is None:
-        raise InputError(f"{name} has a processor that cuts pictures up, so its masks would not cover them")
+    if head == "detection" or (whole := processors.imitate_without_cropping(processor)) is None:
+        raise InputError(f"{name} has a processor that cuts pictures, so its answers would not cover them")
     return whole, [f"The processor of {name} crops or pads pictures. They were squashed instead, to keep them whole."]
 
 

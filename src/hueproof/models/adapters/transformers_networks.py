@@ -13,6 +13,7 @@ from hueproof.models.adapters.base import Adapter
 from hueproof.models.model import corner_scale
 from hueproof.models.origins import Head, TransformersOrigin
 from hueproof.models.outputs import Detections
+from hueproof.models.running import is_running
 from hueproof.nn.layout import channels_last
 
 if TYPE_CHECKING:
@@ -33,10 +34,13 @@ class TransformersNetwork(Adapter):
         self.runs_processor = origin.runs_processor
         self.pooling = origin.pooling
 
+    def wants_processor(self, images: Tensor) -> bool:
+        return self.runs_processor
+
     def inputs(self, images: Tensor, function: Callable[..., Any]) -> dict[str, Tensor]:
         """The keyword arguments for `function`, which is the model or a part of it."""
         accepted = inspect.signature(getattr(function, "forward", function)).parameters
-        if self.runs_processor:
+        if self.wants_processor(images):
             pixels = images.detach().clamp(0, 1).mul(255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
             made = dict(self.processor(images=[Image.fromarray(each) for each in pixels], return_tensors="pt"))
         else:
@@ -123,6 +127,15 @@ class MaskClassifier(TransformersNetwork):
 
 class Detector(TransformersNetwork):
     """The processor decodes the boxes. None is dropped for a low score, because mAP counts them all."""
+
+    def __init__(self, model: Any, origin: TransformersOrigin, processor: Any) -> None:
+        super().__init__(model, origin, processor)
+        self.processor_pixels = origin.pixels
+
+    def wants_processor(self, images: Tensor) -> bool:
+        """The processor rounds to bytes as it resizes, and that alone moves DETR's mAP by some thousandths."""
+        is_unchanged = self.pixels == self.processor_pixels
+        return self.runs_processor or (is_running.get() and is_unchanged and not images.requires_grad)
 
     def forward(self, images: Tensor) -> list[Detections]:
         detections = self.processor.post_process_object_detection(self.run(self.model, images), threshold=-1.0)
