@@ -64,7 +64,7 @@ class Loading:
         from hueproof.models import load
 
         given = {name: value for name, value in asdict(self).items() if value is not None}
-        parsed = {"mean": _numbers(self.mean), "std": _numbers(self.std)}
+        parsed: dict[str, Any] = {"mean": _numbers(self.mean), "std": _numbers(self.std)}
         if self.prompts is not None and self.prompts.lower().endswith(".json"):
             parsed["prompts"] = read_json(Path(self.prompts).expanduser())
         loaded = load(model, **given | parsed)

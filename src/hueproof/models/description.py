@@ -70,6 +70,8 @@ def _upgraded(document: dict[str, Any]) -> dict[str, Any]:
     elif origin["kind"] == "transformers":
         origin["pixels"] = {"mean": origin.pop("mean"), "std": origin.pop("std")}
         origin["head"] = upgraded["task"]
+        if upgraded["task"] == "embedding":  # it was always the plain encoder, whatever it was saved from
+            origin["config"] = origin["config"] | {"architectures": None}
     elif origin["kind"] == "timm":
         from hueproof.models.timm_models import timm_config
 

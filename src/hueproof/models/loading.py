@@ -66,7 +66,7 @@ def load(
     >>> model.task
     'segmentation'
     """
-    given = {
+    given: dict[str, Any] = {
         "size": size,
         "mean": mean,
         "std": std,

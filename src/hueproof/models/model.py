@@ -119,10 +119,6 @@ class Model(nn.Module):
         return make_model(**{name: getattr(self, name) for name in self._FIELDS} | changes)
 
     @property
-    def embeds_only(self) -> bool:
-        return self.task == "embedding"
-
-    @property
     def device(self) -> torch.device | None:
         """Where the network's weights are. An ONNX file and a plain function have none."""
         return device_of(self.network)
@@ -262,6 +258,14 @@ class Classifier(Model):
     ) -> None:
         options.setdefault("task", "embedding" if embeds_only else "classification")
         super().__init__(network, framing, classes, **options)
+
+    @property
+    def embeds_only(self) -> bool:
+        return self.task == "embedding"
+
+    @embeds_only.setter
+    def embeds_only(self, is_embedder: bool) -> None:
+        self.task = "embedding" if is_embedder else "classification"
 
 
 def make_model(

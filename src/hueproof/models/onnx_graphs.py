@@ -56,7 +56,9 @@ class _PoolingAnySize(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is not F.adaptive_avg_pool2d:
             return function(*args, **(kwargs or {}))
-        features, size = (*args, *(kwargs or {}).values())
+        arguments = dict(zip(("input", "output_size"), args, strict=False)) | (kwargs or {})
+        features = arguments["input"]
+        size = arguments["output_size"]
         height, width = (size, size) if isinstance(size, int) else size
         if not (isinstance(height, int) and isinstance(width, int)) or height == width == 1:
             return function(features, size)

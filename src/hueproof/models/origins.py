@@ -1,13 +1,14 @@
 """Where a network came from: all that a run must store to build it again, apart from its weights."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import ConfigDict, Discriminator, JsonValue, Tag, TypeAdapter
 
 from hueproof.models.preprocessing import PixelFormat, Record, Resize
 
 Guess = Literal["size", "normalisation", "channels", "classes"]
+ALL_GUESSED: tuple[Guess, ...] = get_args(Guess)
 
 
 class OwnOrigin(Record):

@@ -21,9 +21,6 @@ class Record(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    def __getitem__(self, name: str) -> object:
-        return getattr(self, name)
-
 
 class PixelFormat(Record):
     """A model reads `(pixels - mean) / std`. `mean` and `std` are in the order of its own channels.

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from hueproof.errors import InputError, some
 from hueproof.extras import import_extra
-from hueproof.files import PathLike, prepare_folder, read_json, replacing, write_json
+from hueproof.files import read_json, replacing, write_json
 from hueproof.framing import Framing
 from hueproof.models import origins, user_code
 from hueproof.models.architecture import Architecture
@@ -57,13 +57,6 @@ def read_tensors(path: Path, checksum: int | None = None) -> tuple[dict[str, Ten
     if wanted and wanted != {str(user_code.checksum(tensors))}:
         raise InputError(f"{path} is damaged, or comes from another run: its weights do not match their checksum")
     return tensors, metadata
-
-
-def new_run_folder(path: PathLike) -> Path:
-    folder = prepare_folder(path)
-    if any(not entry.name.startswith(".") for entry in folder.iterdir()):
-        raise InputError(f"{folder} is not empty, and a run is never written over; choose another folder")
-    return folder
 
 
 def wrap_network(

@@ -105,7 +105,7 @@ def _answers(model: Model, pictures: Pictures, kind: type[Answer], wishes: Wishe
 def _write(answers: Sequence[Answer], pictures: Pictures, folder: Path) -> None:
     kind = type(answers[0])
     write_json(folder / "predictions.json", [answer.to_json() for answer in answers])
-    rows = ((answer.picture, *row) for answer in answers for row in answer.rows() or [[""] * len(kind.columns)])
+    rows = ((answer.picture, *row) for answer in answers for row in answer.rows() or [("",) * len(kind.columns)])
     write_csv(folder / "predictions.csv", ("picture", *kind.columns), rows)
     if kind.draw is Answer.draw:
         return

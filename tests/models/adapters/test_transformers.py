@@ -103,6 +103,20 @@ def test_weights_that_do_not_load_are_an_error(publish, tmp_path):
         hueproof.load(spec)
 
 
+def test_a_kernel_that_a_configuration_names_is_not_fetched(publish, tmp_path):
+    spec = publish(hf.ViTForImageClassification(hf.ViTConfig(**VISION)), hf.ViTImageProcessor(**SQUARE))
+    file = tmp_path / "hub" / "config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"attn_implementation": "no_such_kernel"}))
+    assert hueproof.load(spec).network.model.config._attn_implementation in ("sdpa", "eager")
+
+
+def test_a_bare_module_gets_its_normalisation(photos):
+    module = hf.ViTForImageClassification(hf.ViTConfig(**VISION)).eval()
+    images = photos[..., :32, :32]
+    torch.testing.assert_close(hueproof.load(module)(images), module(2 * images - 1).logits)
+    assert hueproof.load(module, task="embedding").checked(images).shape == (4, 16)
+
+
 def test_a_head_that_cannot_be_read_does_not_pass_for_an_embedder(publish, tmp_path):
     spec = publish(hf.ViTModel(hf.ViTConfig(**VISION)), hf.ViTImageProcessor(**SQUARE))
     file = tmp_path / "hub" / "config.json"

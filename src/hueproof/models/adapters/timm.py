@@ -14,17 +14,16 @@ from hueproof.models.adapters.base import Adapter, activation_of, count_outputs,
 from hueproof.models.adapters.checkpoints import Checkpoint
 from hueproof.models.model import Model, make_model
 from hueproof.models.options import Options
-from hueproof.models.origins import CodeOrigin, Guess, TimmOrigin
+from hueproof.models.origins import ALL_GUESSED, CodeOrigin, TimmOrigin
 from hueproof.models.preprocessing import PixelFormat
 from hueproof.models.timm_models import timm_config, timm_framing
-from hueproof.nn.layout import channels_last
+from hueproof.ops.layout import channels_last
 
 REPOSITORIES = ("hf-hub:", "hf_hub:", "local-dir:")
 
 # These would make timm read other files, which neither a run nor a checkpoint may ask for.
 _LOADING_ARGUMENTS = ("pretrained", "checkpoint_path", "cache_dir")
 _DATA_SETTINGS = ("input_size", "mean", "std", "crop_pct", "crop_mode", "interpolation")
-_ALL_GUESSED: tuple[Guess, ...] = ("size", "normalisation", "channels", "classes")
 
 
 class TimmNetwork(Adapter):
@@ -120,7 +119,7 @@ def open_checkpoint(checkpoint: Checkpoint, architecture: str | None, options: O
     checkpoint.load_into(module, f"timm:{architecture}")
 
     name = checkpoint.path.name
-    origin = TimmOrigin(name=architecture, arguments=arguments, pixels=pixels_of(config), guessed=_ALL_GUESSED)
+    origin = TimmOrigin(name=architecture, arguments=arguments, pixels=pixels_of(config), guessed=ALL_GUESSED)
     model = _model(module, config, origin, name, module.num_classes)
     return model if settings else model.replace(assumptions=_assumptions(name, config))
 
@@ -144,7 +143,7 @@ def adapt_module(module: Any, name: str) -> Model:
     config = timm.models.PretrainedCfg().to_dict() | module.pretrained_cfg
     sides = getattr(getattr(module, "patch_embed", None), "img_size", None) or config["input_size"][1:]
     config["input_size"] = (getattr(module, "in_chans", config["input_size"][0]), *sides)
-    origin = CodeOrigin(pixels=pixels_of(config), guessed=_ALL_GUESSED)
+    origin = CodeOrigin(pixels=pixels_of(config), guessed=ALL_GUESSED)
     head = module.get_classifier()
     head = head[0] if isinstance(head, tuple) else head  # a distilled model has two
     model = _model(module, config, origin, name, count_outputs(head))

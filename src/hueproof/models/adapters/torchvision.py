@@ -11,7 +11,7 @@ from hueproof.models.adapters.base import activation_of, count_outputs, first_li
 from hueproof.models.adapters.checkpoints import Checkpoint
 from hueproof.models.adapters.python import PythonNetwork
 from hueproof.models.model import Model, make_model
-from hueproof.models.origins import CodeOrigin, Guess, TorchvisionOrigin
+from hueproof.models.origins import ALL_GUESSED, CodeOrigin, TorchvisionOrigin
 from hueproof.models.outputs import TaskName
 from hueproof.models.preprocessing import IMAGENET_PIXELS, PixelFormat, Resize
 
@@ -26,7 +26,6 @@ _USUAL_WEIGHTS: dict[TaskName, Any] = {
     "segmentation": models.segmentation.FCN_ResNet50_Weights.COCO_WITH_VOC_LABELS_V1,
     "detection": models.detection.FasterRCNN_ResNet50_FPN_Weights.COCO_V1,
 }
-_ALL_GUESSED: tuple[Guess, ...] = ("size", "normalisation", "channels", "classes")
 
 
 def _task_of(name: str) -> TaskName:
@@ -92,7 +91,7 @@ def open_checkpoint(checkpoint: Checkpoint, name: str) -> Model:
     arguments["num_classes"] = _count_stored_classes(checkpoint, name, arguments)
     module = _create(name, None, arguments)
     checkpoint.load_into(module, f"torchvision:{name}")
-    origin = TorchvisionOrigin(name=name, arguments=arguments, pixels=_usual_pixels(task), guessed=_ALL_GUESSED)
+    origin = TorchvisionOrigin(name=name, arguments=arguments, pixels=_usual_pixels(task), guessed=ALL_GUESSED)
     preset = models.get_model_weights(name).DEFAULT.transforms()
     framing = _framing(preset) if task == "classification" else None
     return _guessed_model(module, origin, task, framing, checkpoint.path.name)
@@ -121,7 +120,7 @@ def adapt_module(module: nn.Module, home: str, name: str) -> Model | None:
     """A module does not say how it was trained, so torchvision's own habits are assumed."""
     if (task := _module_task(module, home)) is None:
         return None
-    origin = CodeOrigin(pixels=_usual_pixels(task), guessed=_ALL_GUESSED)
+    origin = CodeOrigin(pixels=_usual_pixels(task), guessed=ALL_GUESSED)
     framing = None
     if isinstance(module, models.VisionTransformer):
         framing = Framing((module.image_size, module.image_size), module.image_size * 256 // 224)

@@ -23,9 +23,9 @@ from hueproof.models.adapters.transformers_networks import (
 )
 from hueproof.models.model import DENSE_TASKS, Model, make_model
 from hueproof.models.options import Options, Prompts
-from hueproof.models.origins import CodeOrigin, Head, TransformersOrigin
+from hueproof.models.origins import ALL_GUESSED, CodeOrigin, Guess, Head, TransformersOrigin
 from hueproof.models.outputs import TaskName
-from hueproof.models.preprocessing import Resize
+from hueproof.models.preprocessing import PixelFormat, Resize
 
 # What the name of a model's class holds, for each family.
 _HEADS: dict[str, Head] = {
@@ -35,7 +35,8 @@ _HEADS: dict[str, Head] = {
     "FormerForInstanceSegmentation": "mask-classification",
     "ForObjectDetection": "detection",
 }
-_ENCODER_ENDINGS = ("Model", "WithProjection", "Backbone", "ForPreTraining", "ForMaskedImageModeling")
+_WHOLE_ENCODERS = ("WithProjection", "Backbone")  # whose last layers belong to the embedding
+_ENCODER_ENDINGS = (*_WHOLE_ENCODERS, "Model", "ForPreTraining", "ForMaskedImageModeling")
 _TASKS: dict[Head, TaskName] = {
     "embedding": "embedding",
     "classification": "classification",
@@ -94,11 +95,16 @@ def _model_class(config: Any, head: Head) -> Any:
     """The class that the weights were saved from, or for embeddings the encoder inside it."""
     transformers = _library()
     architecture = (config.architectures or [""])[0]
-    if head in ("embedding", "zero-shot") and not architecture.endswith(("WithProjection", "Backbone")):
+    if head in ("embedding", "zero-shot") and not architecture.endswith(_WHOLE_ENCODERS):
         return transformers.MODEL_MAPPING[type(config)]
-    found = getattr(transformers, architecture, None)
-    if not (isinstance(found, type) and issubclass(found, transformers.PreTrainedModel)):
-        raise InputError(f"transformers has no model {architecture!r}")
+    return _library_class(architecture, "model", transformers.PreTrainedModel)
+
+
+def _library_class(name: str, what: str, family: type) -> Any:
+    """A name from a file may stand only for one of the library's own classes of this family."""
+    found = getattr(_library(), name, None)
+    if not (isinstance(found, type) and issubclass(found, family)):
+        raise InputError(f"transformers has no {what} {name!r}")
     return found
 
 
@@ -114,15 +120,12 @@ def _check_loading(name: str, model: Any, report: Mapping[str, Any]) -> bool:
     return not of_pooler
 
 
-def _without_masking(config: Any) -> None:
-    if config.model_type == "vit_mae":  # which hides three quarters of each picture, even in evaluation
-        config.mask_ratio = 0.0
-
-
 def open_repository(source: str, config: Any, options: Options) -> Model:
     name = f"hf:{source}"
     head = _head_of((config.architectures or [""])[0], name, options.task)
-    _without_masking(config)
+    config._attn_implementation = None  # a configuration can name a kernel on the hub, which is code
+    if config.model_type == "vit_mae":  # which hides three quarters of each picture, even in evaluation
+        config.mask_ratio = 0.0
     processor = read_processor(source)
     with _fetching(f"{name} as an image model"):
         model, report = _model_class(config, head).from_pretrained(
@@ -149,7 +152,8 @@ def adapt_module(module: Any, name: str, options: Options) -> Model:
         assumptions.append(
             f"{name} was given pictures normalised as by {type(processor).__name__} (see --mean and --std)."
         )
-    model = _adapt(module, processor, head, name, options, is_code=True)
+    is_wrapped_encoder = head == "embedding" and not type(module).__name__.endswith(_WHOLE_ENCODERS)
+    model = _adapt(module.base_model if is_wrapped_encoder else module, processor, head, name, options, is_code=True)
     side = getattr(getattr(module.config, "vision_config", module.config), "image_size", None)
     framing = model.framing
     if is_default and framing is not None and isinstance(side, int) and framing.size != (side, side):
@@ -195,14 +199,15 @@ def _adapt(
         runs_processor=imitation is None,
         pooling="first" if has_class_token else "mean",
         has_pooler=has_pooler,
-        **({} if imitation is None else {"pixels": imitation.pixels, "resize": imitation.resize}),
+        pixels=PixelFormat() if imitation is None else imitation.pixels,
+        resize=None if imitation is None else imitation.resize,
     )
     task = _TASKS[head]
     if task == "classification" and module.config.problem_type == "multi_label_classification":
         task = "multilabel"
     names = None if task == "embedding" else _class_names(module.config)
     network = NETWORKS[head](without_text_tower(module) if is_text_model else module, origin, processor)
-    guessed = ("classes",) if imitation is None else ("size", "normalisation", "channels", "classes")
+    guessed: tuple[Guess, ...] = ("classes",) if imitation is None else ALL_GUESSED
     model = make_model(
         network,
         None if imitation is None else imitation.framing,
@@ -221,7 +226,7 @@ def _adapt(
     classes = options.classes or (list(options.prompts) if isinstance(options.prompts, Mapping) else None)
     if classes is not None:
         return classify(classes)
-    network.zero_shot = lambda classes: classify(classes)
+    network.zero_shot = lambda classes: classify(classes)  # a deep copy would copy a partial, text tower and all
     return model
 
 
@@ -257,11 +262,8 @@ def _without_code(part: dict[str, Any]) -> dict[str, Any]:
 
 
 def _rebuild_processor(settings: dict[str, Any]) -> Any:
-    transformers = _library()
-    found = getattr(transformers, str(settings.get("image_processor_type")), None)
-    if not (isinstance(found, type) and issubclass(found, transformers.BaseImageProcessor)):
-        raise InputError(f"transformers has no image processor {settings.get('image_processor_type')!r}")
-    return found.from_dict(_without_code(settings))
+    name = str(settings.get("image_processor_type"))
+    return _library_class(name, "image processor", _library().BaseImageProcessor).from_dict(_without_code(settings))
 
 
 def rebuild(origin: TransformersOrigin) -> TransformersNetwork:

@@ -14,7 +14,7 @@ from hueproof.models.model import corner_scale
 from hueproof.models.origins import Head, TransformersOrigin
 from hueproof.models.outputs import Detections
 from hueproof.models.running import is_running
-from hueproof.nn.layout import channels_last
+from hueproof.ops.layout import channels_last
 
 if TYPE_CHECKING:
     from hueproof.models.model import Model
