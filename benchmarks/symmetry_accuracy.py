@@ -1,22 +1,22 @@
 """Accuracy under colour shifts, for networks with and without a symmetry.
 
-python benchmarks/symmetry_accuracy.py hue|saturation|long-tail [RUNS]
+python benchmarks/symmetry_accuracy.py hue|saturation|long-tail|fine-tuning [RUNS]
 
 Finished runs in the folder RUNS are used again.
 """
 
-import io
+import os
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 import hueproof
-from hueproof.color import ColorAction, register_action
-from hueproof.data import to_bytes, to_float
+from hueproof.data import Data
 
+DATA = Path(os.environ.get("HUEPROOF_DATA", "."))
 FLOWERS = {
     "model": "cnn4",
     "size": 32,
@@ -27,14 +27,6 @@ FLOWERS = {
 }
 HUE_EPOCHS = 120
 TEST_PICTURES = 3000
-
-
-def jpeg(images, loss):
-    def compress(pixels):
-        Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=int(100 - loss))
-        return np.asarray(Image.open(file))
-
-    return to_float(np.stack([compress(pixels) for pixels in to_bytes(images)]))
 
 
 def trained(data, folder, **settings):
@@ -48,10 +40,9 @@ def trained(data, folder, **settings):
 
 
 def report(name, rows):
-    means, deviations = (
-        np.mean([list(row.values()) for row in rows], 0),
-        np.std([list(row.values()) for row in rows], 0),
-    )
+    table = [list(row.values()) for row in rows]
+    means = np.mean(table, 0)
+    deviations = np.std(table, 0)
     print(
         name,
         *(f"{key} {100 * m:.1f} ± {100 * d:.1f};" for key, m, d in zip(rows[0], means, deviations, strict=True)),
@@ -60,8 +51,8 @@ def report(name, rows):
 
 
 def hue(runs):
-    register_action(ColorAction("jpeg", "JPEG compression", "", jpeg, (0, 50), 2))
-    data, shared = hueproof.load_data("flowers102"), {**FLOWERS, "width": 24}
+    data = hueproof.load_data("flowers102")
+    shared = {**FLOWERS, "width": 24}
     contenders = {
         "plain + jitter": {"hue_jitter": 180, "epochs": HUE_EPOCHS},
         "hue": {"symmetry": "hue", "epochs": HUE_EPOCHS},
@@ -74,9 +65,11 @@ def hue(runs):
             model = trained(data, runs / f"{name} {seed}", seed=seed, **shared | settings).model
             turns = hueproof.audit(model, data, probes="hue", steps=13, limit=TEST_PICTURES)
             others = hueproof.audit(model, data, probes="lab-hue,temperature", steps=5, limit=TEST_PICTURES).sweeps
-            compressed = hueproof.audit(model, data, probes="jpeg", limit=TEST_PICTURES).sweeps["jpeg"].scores[1]
+            compressed = hueproof.audit(
+                model, data, probes="jpeg", ranges="jpeg=0..50", steps=2, limit=TEST_PICTURES
+            ).sweeps
             means = {key: sweep.mean for key, sweep in (turns.sweeps | others).items()}
-            rows.append({"unshifted": turns.accuracy, **means, "JPEG quality 50": compressed})
+            rows.append({"unshifted": turns.accuracy, **means, "JPEG quality 50": compressed["jpeg"].scores[-1]})
         report(name, rows)
 
 
@@ -96,6 +89,23 @@ def long_tail(runs):
         report(name, [{"test": trained(data, runs / f"long-tail {name}", **shared, **settings).accuracy["test"]}])
 
 
+def fine_tuning(runs):
+    """The default learning rates beside three others, on 200 training pictures at 64 px."""
+    flowers = hueproof.load_data("flowers102")
+    twenty = {
+        split: replace(part.take(np.flatnonzero(part.labels < 20)), classes=part.classes[:20])
+        for split, part in flowers.splits.items()
+    }
+    problems = {
+        "resnet18.a1_in1k": (Data.of("flowers", twenty), (0.0003, 0.001, 0.01)),
+        "convnext_atto.d2_in1k": (hueproof.load_data(DATA / "stl10"), (0.0001, 0.0003, 0.001)),
+        "vit_tiny_patch16_224.augreg_in21k_ft_in1k": (hueproof.load_data(DATA / "vcor"), (0.0001, 0.0003, 0.001)),
+    }
+    for model, (data, rates) in problems.items():
+        for rate in (None, *rates):
+            trained(data, runs / f"{model} {rate}", model=f"timm:{model}", size=64, limit=200, learning_rate=rate)
+
+
 if __name__ == "__main__":
-    experiment = {"hue": hue, "saturation": saturation, "long-tail": long_tail}[sys.argv[1]]
-    experiment(Path(sys.argv[2] if len(sys.argv) > 2 else "runs/benchmarks"))
+    experiments = {"hue": hue, "saturation": saturation, "long-tail": long_tail, "fine-tuning": fine_tuning}
+    experiments[sys.argv[1]](Path(sys.argv[2] if len(sys.argv) > 2 else "runs/benchmarks"))

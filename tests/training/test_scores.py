@@ -46,7 +46,9 @@ def test_pictures_in_both_splits_are_named_and_scored_apart(by_shape, tiny, tmp_
     run = hueproof.train(tmp_path / "data", tmp_path / "run", validation_fraction=0, **tiny)
     assert "32 of the 48 test pictures are also among the training pictures" in run.warnings[0]
     blue = sorted(by_shape.glob("*/blue*"))
-    hits = [answer.label == path.parent.name for answer, path in zip(hueproof.predict(run.model, blue), blue)]
+    hits = [
+        answer.label == path.parent.name for answer, path in zip(hueproof.predict(run.model, blue), blue, strict=True)
+    ]
     assert run.figures["test"]["score without training pictures"] == pytest.approx(np.mean(hits))
 
 

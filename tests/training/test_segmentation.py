@@ -76,3 +76,11 @@ def test_a_mask_of_another_size_is_named_before_training(tmp_path):
     with pytest.raises(InputError, match=r"0\.png"):
         hueproof.train(tmp_path / "data", tmp_path / "run", **SETTINGS)
     assert not (tmp_path / "run").exists()
+
+
+def test_against_camera_a_segmenter_reads_ranks_and_says_so(blocks, tmp_path):
+    settings = SETTINGS | {"against": "camera", "epochs": 1}
+    run = hueproof.train(blocks, tmp_path / "usual", **settings)
+    assert run.model.network.architecture.symmetry == "ranks"
+    assert any("--symmetry none" in note for note in run.notes)
+    assert hueproof.train(blocks, tmp_path / "told", symmetry="none", **settings).settings.symmetry == "none"

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from hueproof.training import Run
 
 Out = Annotated[Path, Parameter(help="The run's folder, which must be new or empty.")]
+To = Annotated[str | None, Parameter(help="Unlabelled pictures from where the model will be used, to train towards.")]
 Resume = Annotated[bool, Parameter(help="Go on with an interrupted run, with its stored settings.", show_default=False)]
 Config = Annotated[Path | None, Parameter(help="A TOML file of settings. Options override it.")]
 
@@ -63,6 +64,7 @@ def train(
     /,
     *,
     out: Out,
+    to: To = None,
     resume: Resume = False,
     config: Config = None,
     device: Device = None,
@@ -73,7 +75,10 @@ def train(
     """Train a classifier, or a segmenter if the data has masks."""
     import hueproof
 
-    run = hueproof.train(reading.open(data), out, resume=resume, config=config, device=device, **typed(settings))
+    target = None if to is None else reading.open_target(to)
+    run = hueproof.train(
+        reading.open(data), out, to=target, resume=resume, config=config, device=device, **typed(settings)
+    )
     say_run(run, json)
 
 
@@ -83,6 +88,7 @@ def pretrain(
     *,
     method: Annotated[Method, Parameter(help="The contrastive objective.")],
     out: Out,
+    to: To = None,
     resume: Resume = False,
     config: Config = None,
     device: Device = None,
@@ -93,6 +99,8 @@ def pretrain(
     """Learn embeddings without labels."""
     import hueproof
 
-    pictures = reading.open(data)
-    run = hueproof.pretrain(pictures, out, method, resume=resume, config=config, device=device, **typed(settings))
+    target = None if to is None else reading.open_target(to)
+    run = hueproof.pretrain(
+        reading.open(data), out, method, to=target, resume=resume, config=config, device=device, **typed(settings)
+    )
     say_run(run, json)

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from hueproof.color import ColorGroup, Symmetry
+from hueproof.color import ColorGroup
 from hueproof.errors import InputError, unknown
 from hueproof.models.layers import Norm
 from hueproof.models.resnet import Stem
 from hueproof.nn.heads import Slot
+from hueproof.nn.invariant import group_and_forms
 
 Head = Literal["max", "mean", "flatten", "permute"]
 TrainedTask = Literal["classification", "multilabel", "segmentation"]
@@ -57,7 +58,7 @@ class Architecture:
 
     @property
     def group(self) -> ColorGroup | None:
-        return Symmetry.of(self.symmetry).group
+        return group_and_forms(self.symmetry).group
 
     @property
     def timm_name(self) -> str | None:

@@ -10,7 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from hueproof.nn import GroupConv2d
 from hueproof.nn.check import evaluating
-from hueproof.nn.fourier import fourier_basis
+from hueproof.ops.fourier import fourier_basis
 
 
 @dataclass(frozen=True)

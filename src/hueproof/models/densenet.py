@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor, nn
 
 from hueproof.models.layers import Backbone, Layers
 from hueproof.models.resnet import Stem, make_stem
 from hueproof.nn import GroupAvgPool2d
-from hueproof.nn.layout import from_planes, to_planes
+from hueproof.ops.layout import concatenate_channels
 
 
 class Grow(nn.Sequential):
     """Appends the channels that its layers make to those that they read."""
 
     def forward(self, features: Tensor) -> Tensor:
-        return from_planes(torch.cat([to_planes(features), to_planes(super().forward(features))], -1))
+        return concatenate_channels([features, super().forward(features)])
 
 
 def densenet(layers: Layers, width: float, stem: Stem, *, depths: Sequence[int]) -> Backbone:

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from torch import Tensor, nn
 
@@ -19,7 +19,8 @@ from hueproof.nn import (
     LiftConv2d,
     Standardize,
 )
-from hueproof.nn.base import convolve
+from hueproof.ops.arguments import Window
+from hueproof.ops.convolution import conv2d
 
 Norm = Literal["batch", "layer", "instance", "none"]
 
@@ -34,7 +35,8 @@ _NORMALISATION = {
 
 class _Conv2d(nn.Conv2d):
     def forward(self, images: Tensor) -> Tensor:
-        return convolve(images, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+        window: Any = (self.kernel_size, self.stride, self.padding, self.dilation)
+        return conv2d(images, self.weight, self.bias, Window(*window), self.groups)
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,11 @@ from hueproof.color.canonical import HueForm
 from hueproof.errors import InputError, unknown
 from hueproof.models.architecture import Architecture, TrainedTask
 from hueproof.models.layers import Backbone, Layers
-from hueproof.models.pyramid import Pyramid, enlarge
+from hueproof.models.pyramid import Pyramid
 from hueproof.models.registry import get_family
-from hueproof.nn import Canonical, GroupConv2d, GroupPool, PermutingLinear
+from hueproof.nn import GroupConv2d, GroupPool, PermutingLinear
 from hueproof.nn.canonical import at_least_float32
+from hueproof.nn.invariant import canonical_layers, group_and_forms, symmetry_name
 
 
 class Network(nn.Module):
@@ -34,7 +35,7 @@ class Network(nn.Module):
     def __init__(self, architecture: Architecture, pretrained: bool = False) -> None:
         super().__init__()
         self.architecture = architecture
-        self.symmetry = Symmetry.of(architecture.symmetry)
+        self.symmetry = group_and_forms(architecture.symmetry)
         self.smallest_side = 1 if architecture.timm_name else get_family(architecture.name).smallest_side
         backbone = _build_backbone(architecture, pretrained)
         self.stages = backbone.stages
@@ -46,7 +47,7 @@ class Network(nn.Module):
         if head == "permute" and (self.symmetry.keeps_angle or "hue" in self.symmetry.forms):
             raise InputError("head='permute' needs to see the hue, which the canonical form removes")
 
-        self.canonical = nn.Sequential(*map(Canonical, self.symmetry.forms))
+        self.canonical = canonical_layers(architecture.symmetry)
         self.body = backbone.body
         self.pyramid = Pyramid(self.stages, _layers(architecture, group)) if architecture.labels_pixels else None
         self.pool = GroupPool(head) if group and not keeps_elements else nn.Identity()
@@ -111,7 +112,7 @@ class Network(nn.Module):
         maps = self._with_hue(self.pool(self.features(images)).flatten(1, -3), images)
         places = maps.permute(0, 2, 3, 1)
         logits = self.head(places.flatten(0, 2)).unflatten(0, places.shape[:3])
-        return enlarge(logits.permute(0, 3, 1, 2).contiguous(), images.shape[-2:])
+        return self.pyramid.enlarge(logits.permute(0, 3, 1, 2).contiguous(), size=images.shape[-2:])
 
 
 def _layers(architecture: Architecture, group: ColorGroup | None) -> Layers:
@@ -170,7 +171,7 @@ def create_model(
     Args:
         name: One of `list_models()`, or `timm:NAME`.
         num_classes: 0 gives embeddings.
-        symmetry: Such as `none`, `hue3`, `hue` or `hue3+sat3`.
+        symmetry: Such as `none`, `hue3`, `hue`, `ranks` or `hue3+sat3`.
         match_width: Narrow an equivariant network until it has about the plain one's parameters. An explicit `width`
             is used as it is, and so are a timm model's widths.
         pretrained: Start a timm model from its published weights. With a finite group, a ResNet is converted.
@@ -188,7 +189,7 @@ def create_model(
     known = [field.name for field in dataclasses.fields(Architecture)]
     if wrong := [option for option in options if option not in known]:
         raise unknown("model option", wrong[0], known[3:])
-    architecture = Architecture(name, num_classes, Symmetry.of(symmetry).name, **options)
+    architecture = Architecture(name, num_classes, symmetry_name(symmetry), **options)
     if architecture.timm_name:
         # An average over the group keeps the scale of features that the published head expects.
         head = architecture.head or ("mean" if architecture.group else None)

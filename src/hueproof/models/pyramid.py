@@ -6,8 +6,7 @@ from torch import Tensor, nn
 
 from hueproof.errors import InputError
 from hueproof.models.layers import Layers, Stage
-from hueproof.nn import GroupPool
-from hueproof.nn.layout import each_element
+from hueproof.nn import GroupPool, GroupUpsample
 
 _LEVELS = 4
 _WIDEST = 64  # channels
@@ -43,16 +42,12 @@ class Pyramid(nn.Module):
             if stages[level].group and not layers.group:
                 lateral.insert(0, GroupPool(layers.group_pool))
             self.laterals.append(lateral)
+        self.enlarge = GroupUpsample()
         self.merges = nn.ModuleList(layers.unit(self.channels, self.channels, 3) for _ in self.levels[1:])
 
     def forward(self, stage_maps: Sequence[Tensor]) -> Tensor:
         """Maps (B, channels, H, W) or (B, channels, G, H, W), at the finest level's size."""
         joined, *finer = (lateral(stage_maps[level]) for level, lateral in zip(self.levels, self.laterals, strict=True))
         for maps, merge in zip(finer, self.merges, strict=True):
-            joined = merge(maps + enlarge(joined, maps.shape[-2:]))
+            joined = merge(maps + self.enlarge(joined, size=maps.shape[-2:]))
         return joined
-
-
-def enlarge(maps: Tensor, size: Sequence[int]) -> Tensor:
-    """Resize plain or group maps bilinearly to (height, width)."""
-    return each_element(lambda plain: nn.functional.interpolate(plain, tuple(size), mode="bilinear"), maps)

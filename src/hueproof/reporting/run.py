@@ -74,7 +74,7 @@ def _blocks(model: Model) -> list[tuple[str, str, int]]:
     parts: dict[str, nn.Module] = dict(network.named_children())
     if isinstance(network, Network):
         inner = network.body[-1] if network.architecture.name.startswith("timm:") else network.body
-        parts = {f"canonical {x.form.name}": x for x in network.canonical}  # type: ignore[union-attr]
+        parts = {"canonical form": network.canonical} if len(network.canonical) else {}
         parts |= dict(getattr(inner, "model", inner).named_children())
         parts |= {"head": network.head} if network.pyramid is None else {"pyramid": network.pyramid}
 

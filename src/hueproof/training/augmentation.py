@@ -1,17 +1,27 @@
 """Which random views a run's settings call for."""
 
 import dataclasses
+import warnings
 from collections.abc import Callable, Sequence
 
+import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from hueproof.color import FAMILIES, Jitter, ShiftFamily
+from hueproof.color import CAMERA, FAMILIES, Jitter, ShiftFamily
+from hueproof.drifting import Drift
+from hueproof.nn.light import RANKS
 from hueproof.settings import Settings
 from hueproof.training import setup
 from hueproof.training.views import Batch, MaskedViews, Shift, Views
 
 Transform = Callable[[Tensor], Tensor]
 
+# Ranks undo curves exactly, so the network need only learn what is left. Stronger shifts cost accuracy in good light.
+_CAMERA_BEHIND_RANKS = {"white-balance": (-80, 80), "exposure": (-4, 0.5), "low-light": 0, "noise": (0, 1), "jpeg": 0}
+_CLOUD_OCTAVES = {5: 0.6, 12: 0.4, 30: 0.25}  # the strength of noise with this many cells along a side
+_NEARLY_WHITE = (0.9, 0.98)
+_DRIFT_AMOUNTS = (0.6, 1.2)
 _SEGMENTED_SHARE = 0.8  # of the shorter side, in a segmenter's crops
 
 
@@ -22,10 +32,55 @@ def random_shifts(family: ShiftFamily) -> Shift:
     return shift
 
 
+def reveal_highlights(images: Tensor, batch: Batch) -> Tensor:
+    """Half of the pictures get a cloudy texture where they are clipped to white.
+
+    In weaker light a camera shows what a bright picture has clipped, such as the clouds of a white sky. No change of
+    colour can imitate that.
+    """
+    clouds = torch.zeros(len(images), 1, *images.shape[-2:], device=images.device)
+    for cells, strength in _CLOUD_OCTAVES.items():
+        noise = batch.share(torch.randn(batch.total, 1, cells, cells, generator=batch.generator))
+        clouds += F.interpolate(strength * noise, images.shape[-2:], mode="bilinear", align_corners=True)
+    cover = batch.uniform(-0.5, 1.5)[:, None, None, None]
+    depth = (batch.uniform(0.3, 0.9) * batch.chance(0.5))[:, None, None, None]
+    tint = torch.stack([batch.uniform(0.8, 1.1) for _ in range(3)], 1)[..., None, None]
+    low, high = _NEARLY_WHITE
+    clipped = ((images.amax(1, keepdim=True) - low) / (high - low)).clamp(0, 1)
+    return images * (1 - clipped * (clouds + cover).sigmoid() * (depth * tint))
+
+
+def _against(settings: Settings) -> list[Shift]:
+    if settings.against is None:
+        return []
+    if settings.against == "camera" and settings.symmetry == RANKS:
+        return [reveal_highlights, random_shifts(CAMERA.with_ranges(_CAMERA_BEHIND_RANKS))]
+    return [random_shifts(FAMILIES[settings.against])]
+
+
+def towards(drift: Drift) -> Shift:
+    """Half of the pictures take on the target's look, a little more or less, so that the model serves both."""
+
+    def shift(images: Tensor, batch: Batch) -> Tensor:
+        return drift(images, batch.uniform(*_DRIFT_AMOUNTS) * batch.chance(0.5))
+
+    return shift
+
+
+def describe_drift(drift: Drift, target: str) -> str:
+    if drift.evidence.cause == "chance":
+        return f"{target} differs from the training pictures only by chance, so there is no shift to train towards."
+    note = f"Half of the views are shifted to look like {target}: {drift.description}."
+    if drift.evidence.cause == "subject":
+        note += " The two sets seem to show different things, so this may not be the camera's doing."
+    return note
+
+
 def _geometry(settings: Settings, contrastive: bool, segments: bool) -> Views:
     assert settings.size is not None
     side = settings.size
-    jitter = Jitter(settings.jitter_bounds())
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the run has `describe_faint_jitter`
+        jitter = Jitter(settings.jitter_bounds())
     if contrastive:
         return Views(side, jitter, areas=(0.2, 1.0), distortion=0.5, blurs=side >= 96)
     if segments and setup.timm_config_of(settings).get("fixed_input_size"):
@@ -39,15 +94,14 @@ def _geometry(settings: Settings, contrastive: bool, segments: bool) -> Views:
 
 
 def make_views(settings: Settings, contrastive: bool, segments: bool = False, shifts: Sequence[Shift] = ()) -> Views:
-    """The views of a run. `shifts` follow those that the settings name."""
+    """The views of a run. `shifts` come before those of `against`."""
     views = _geometry(settings, contrastive, segments)
-    against = [] if settings.against is None else [random_shifts(FAMILIES[settings.against])]
     return dataclasses.replace(
         views,
         areas=None if settings.augment == "none" else views.areas,
         flip=settings.augment == "crop+flip",
         turns=settings.augment == "crop+turn",
-        shifts=(*against, *shifts),
+        shifts=(*shifts, *_against(settings)),
     )
 
 

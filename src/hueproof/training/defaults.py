@@ -9,10 +9,12 @@ from typing import Any
 import torch
 
 from hueproof import processes
-from hueproof.color import Symmetry
 from hueproof.data import Pictures
 from hueproof.errors import InputError
-from hueproof.models import Model
+from hueproof.models import Model, Network
+from hueproof.nn import GroupBatchNorm
+from hueproof.nn.invariant import group_and_forms
+from hueproof.nn.light import RANKS
 from hueproof.settings import Settings
 from hueproof.training.setup import LAYER_OPTIONS, has_published_weights, network_of, timm_config_of
 
@@ -21,8 +23,12 @@ _FEWEST_EPOCHS = 5
 _FINE_TUNING_STEPS = 1200
 _LARGEST_SIDE = 224  # px, for a classifier from scratch
 _LARGEST_SEGMENTED_SIDE = 512
+_SMALLEST_BFLOAT16_SIDE = 64
 _ENLARGEMENT = 4 / 3  # of small pictures, for a backbone that was trained on larger ones
 _LEARNING_RATES = {"adamw": 0.002, "adam": 0.002, "sgd": 0.1}
+# The best rate for a pretrained backbone, as a share of its weights' usual size.
+_RATE_WITH_BATCH_NORM = 0.012
+_RATE_WITHOUT_BATCH_NORM = 0.005
 _WEIGHT_DECAYS = {"adamw": 0.05, "adam": 1e-5, "sgd": 5e-4}
 
 
@@ -64,13 +70,6 @@ def _augmentation(settings: Settings, train: Pictures, contrastive: bool) -> str
     return "crop+flip" if contrastive or (train.masks is not None and not tells_sides) else "crop"
 
 
-def _has_fast_bfloat16() -> bool:
-    device = processes.start()
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-
-
 def _schedule(settings: Settings, train: Pictures, fine_tunes: bool) -> dict[str, Any]:
     segments = train.masks is not None
     batch_size = settings.batch_size or max(8 if segments else 32 if fine_tunes else 64, 2 * processes.count())
@@ -78,28 +77,56 @@ def _schedule(settings: Settings, train: Pictures, fine_tunes: bool) -> dict[str
     if fine_tunes:
         epochs = min(epochs, max(_FEWEST_EPOCHS, round(_FINE_TUNING_STEPS * batch_size / len(train))))
     epochs = settings.epochs or epochs
-    is_plain = Symmetry.of(settings.symmetry).group is None
+    # On a CPU, PyTorch 2.14's strided convolution of a 1 x 1 map is wrong in bfloat16, so small inputs do without.
+    is_large = (settings.size or 0) >= _SMALLEST_BFLOAT16_SIDE
+    is_plain = group_and_forms(settings.symmetry).group is None
+    suits_bfloat16 = is_large and is_plain and processes.has_fast_bfloat16(processes.start())
     return {
         "batch_size": batch_size,
         "epochs": epochs,
         "score_every": math.ceil(epochs / 3) if fine_tunes or segments else 1,
-        "learning_rate": _LEARNING_RATES[settings.optimizer],
         "weight_decay": _WEIGHT_DECAYS[settings.optimizer],
-        "precision": "bfloat16" if fine_tunes and is_plain and _has_fast_bfloat16() else "float32",
+        "precision": "bfloat16" if fine_tunes and suits_bfloat16 else "float32",
     }
 
 
 def resolve(given: Mapping[str, Any], train: Pictures, start: Model | None, contrastive: bool) -> Settings:
-    """The settings with every default filled in, as the run stores them."""
+    """The settings with every default filled in but for the learning rates, which `with_rates` adds."""
     settings = Settings.of(given)
     if start is not None:
         settings = _inherit(settings, given, start)
+    elif "symmetry" not in given and settings.against == "camera" and train.masks is not None:
+        # A whole scene has a steady histogram. A picture of one object has not, and ranks would take its colour away.
+        settings = dataclasses.replace(settings, symmetry=RANKS)
+    settings = dataclasses.replace(settings, size=settings.size or _size(settings, train, start))
     fine_tunes = not contrastive and (start is not None or has_published_weights(settings))
     defaults = {
-        "size": settings.size or _size(settings, train, start),
         "augment": _augmentation(settings, train, contrastive),
         "balance": settings.against == "stain" and not contrastive and train.masks is None,
         **_schedule(settings, train, fine_tunes),
     }
     left_open = {name: value for name, value in defaults.items() if getattr(settings, name) is None}
     return dataclasses.replace(settings, **left_open)
+
+
+def _fine_tuning_rate(network: Network) -> float:
+    """Adam's steps are as large as its rate, and published weights differ tenfold in size from recipe to recipe."""
+    sizes = [weights.detach().square().mean().sqrt() for weights in network.body.parameters() if weights.ndim in (2, 4)]
+    has_batch_norm = any(isinstance(layer, torch.nn.BatchNorm2d | GroupBatchNorm) for layer in network.body.modules())
+    share = _RATE_WITH_BATCH_NORM if has_batch_norm else _RATE_WITHOUT_BATCH_NORM
+    return share * float(torch.stack(sizes).median())
+
+
+def with_rates(settings: Settings, network: Network) -> Settings:
+    """The settings with learning rates that suit the network's first weights. A given rate is for every layer."""
+    if settings.learning_rate is not None:
+        return settings
+    rate = _LEARNING_RATES[settings.optimizer]
+    if not settings.model.startswith("timm:") or not (settings.start or has_published_weights(settings)):
+        return dataclasses.replace(settings, learning_rate=rate)
+    factor = float(f"{_fine_tuning_rate(network) / _LEARNING_RATES['adamw']:.2g}")
+    if settings.optimizer == "sgd":
+        return dataclasses.replace(settings, learning_rate=rate * min(1.0, factor))
+    return dataclasses.replace(
+        settings, learning_rate=rate * max(1.0, factor), backbone_rate=settings.backbone_rate or min(1.0, factor)
+    )

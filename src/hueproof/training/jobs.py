@@ -1,6 +1,7 @@
 """`train` and `pretrain`: a whole run, from data to a finished folder."""
 
 import contextlib
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
@@ -9,26 +10,28 @@ import numpy as np
 import torch
 
 from hueproof import processes
-from hueproof.color import Symmetry
-from hueproof.data import Data, DataLike, Decoded, Pictures, load_data
+from hueproof.data import Data, DataLike, Decoded, Pictures, load_data, load_target, to_bytes
+from hueproof.drifting import measure_drift
 from hueproof.errors import InputError, some, unknown
 from hueproof.extras import import_extra
 from hueproof.files import PathLike
+from hueproof.framing import Framing
 from hueproof.models import Network, cost
 from hueproof.models.store import wrap_network, write_model
+from hueproof.nn.invariant import symmetry_name
 from hueproof.progress import log
 from hueproof.settings import Method, Settings, paths_as_text, read_settings
 from hueproof.tasks import TASKS, Task, task_of_labels
 from hueproof.training import examples, setup
-from hueproof.training.augmentation import Transform, describe_faint_jitter, make_views
-from hueproof.training.defaults import resolve
+from hueproof.training.augmentation import Transform, describe_drift, describe_faint_jitter, make_views, towards
+from hueproof.training.defaults import resolve, with_rates
 from hueproof.training.life_cycle import Claim, claim_run
 from hueproof.training.loop import Loop, Scores
 from hueproof.training.objectives import MoCo, OnViews, SimCLR, SimSiam, Supervised
 from hueproof.training.run import SUPERVISED, Run
 from hueproof.training.scorer import ProbingScorer, Scorer
 from hueproof.training.splits import choose_splits
-from hueproof.training.views import Views
+from hueproof.training.views import Shift, Views
 
 # Unweighted, a segmenter leaves out the small classes, which count in mIoU as much as the large ones.
 _MASK_WEIGHT_POWER = 0.25
@@ -76,6 +79,7 @@ class _Job:
     method: str
     data: Data
     given: Mapping[str, Any]  # the settings that were named
+    target: Data | None
     transform: Transform | None
 
     @property
@@ -83,6 +87,28 @@ class _Job:
         if self.transform is None:
             return None
         return getattr(self.transform, "__name__", type(self.transform).__name__)
+
+    def check_resumes(self, earlier: Run) -> None:
+        """A run stores its settings, but neither the target's pictures nor any code."""
+        if (earlier.target is None) != (self.target is None):
+            started = "without a target" if earlier.target is None else f"with --to {earlier.target}"
+            raise InputError(f"{earlier.folder} was started {started}, and must resume likewise")
+        if earlier.transform != self.transform_name:
+            raise InputError(f"{earlier.folder} was started with transform={earlier.transform}; give the same")
+
+    def _further_shifts(self, run: Run, train: Pictures, framing: Framing) -> list[Shift]:
+        """The target's drift and the caller's transform. The run takes note of both."""
+        shifts = []
+        if self.target is not None:
+            drift = measure_drift(train, self.target.whole(), framing)
+            shifts.append(towards(drift))
+            run.target = self.target.name
+            run.notes += [*self.target.notes(), describe_drift(drift, self.target.name)]
+            run.checksum = zlib.crc32(to_bytes(drift.target.thumbnails).tobytes(), run.checksum)
+        if (transform := self.transform) is not None:
+            shifts.append(lambda images, batch: transform(images))
+            run.transform = self.transform_name
+        return shifts
 
     def carry_out(self, claim: Claim) -> Run:
         contrastive = self.method != SUPERVISED
@@ -94,10 +120,8 @@ class _Job:
         task = _task_of(train)
         framing = setup.choose_framing(settings, train)
         network = setup.build_network(settings, train, None if contrastive else task, start)
+        settings = with_rates(settings, network)
         network_cost = cost(network, framing.size)
-        transform = self.transform
-        shifts = [] if transform is None else [lambda images, batch: transform(images)]
-        views = make_views(settings, contrastive, network.architecture.labels_pixels, shifts)
         log.info(f"{settings.model}, symmetry {settings.symmetry}, {settings.size} px: {network_cost}.")
 
         decoded = {name: examples.decode(part, framing, claim.folder, name) for name, part in splits.pictures.items()}
@@ -112,8 +136,9 @@ class _Job:
             cost=network_cost,
             notes=splits.notes + setup.describe_invariance(settings) + describe_faint_jitter(settings),
             warnings=splits.warnings,
-            transform=self.transform_name,
         )
+        shifts = self._further_shifts(run, train, framing)
+        views = make_views(settings, contrastive, network.architecture.labels_pixels, shifts)
         if contrastive:
             objective = _contrastive_objective(self.method, network, views, len(train))
         else:
@@ -136,7 +161,7 @@ def _checked_settings(method: str, given: Mapping[str, Any], config: PathLike | 
     given = ({} if config is None else read_settings(config)) | paths_as_text(given)
     asked = Settings.of(given)
     if "symmetry" in given:
-        given["symmetry"] = Symmetry.of(asked.symmetry).name
+        given["symmetry"] = symmetry_name(asked.symmetry)
     if method != SUPERVISED and (asked.label_smoothing or asked.balance or asked.head == "permute"):
         raise InputError("label_smoothing, balance and the head permute need labels, which pretraining does not use")
     if asked.tensorboard:
@@ -145,13 +170,13 @@ def _checked_settings(method: str, given: Mapping[str, Any], config: PathLike | 
 
 
 def _run(job: _Job, out: PathLike, resume: bool, device: str | torch.device | None) -> Run:
-    inputs = [*job.data.paths, job.given.get("start")]
+    inputs = [*job.data.paths, *(job.target.paths if job.target else ()), job.given.get("start")]
     with processes.on_device(device), claim_run(out, job.method, resume=resume, inputs=inputs) as claim:
         claim.check_settings(job.given)
         if claim.finished:
             return claim.finished
-        if claim.earlier and claim.earlier.transform != job.transform_name:
-            raise InputError(f"{claim.folder} was started with transform={claim.earlier.transform}; give the same")
+        if claim.earlier:
+            job.check_resumes(claim.earlier)
         return job.carry_out(claim)
 
 
@@ -159,6 +184,7 @@ def train(
     data: DataLike,
     out: PathLike,
     *,
+    to: DataLike | None = None,
     resume: bool = False,
     config: PathLike | None = None,
     device: str | torch.device | None = None,
@@ -170,6 +196,7 @@ def train(
     Args:
         data: Pictures with a class, several labels or a mask each.
         out: The run's folder.
+        to: Pictures from where the model will be used, without labels. Training imitates how they differ.
         resume: Go on with an interrupted run, with its stored settings.
         config: A TOML file of settings.
         device: Such as "cpu" or "cuda:1". By default a GPU, if there is one.
@@ -184,7 +211,8 @@ def train(
     ('accuracy', ['train', 'validation'])
     """
     given = _checked_settings(SUPERVISED, settings, config)
-    return _run(_Job(SUPERVISED, load_data(data), given, transform), out, resume, device)
+    target = None if to is None else load_target(to)
+    return _run(_Job(SUPERVISED, load_data(data), given, target, transform), out, resume, device)
 
 
 def pretrain(
@@ -192,6 +220,7 @@ def pretrain(
     out: PathLike,
     method: Method = "simclr",
     *,
+    to: DataLike | None = None,
     resume: bool = False,
     config: PathLike | None = None,
     device: str | torch.device | None = None,
@@ -202,4 +231,5 @@ def pretrain(
     if method not in get_args(Method):
         raise unknown("method", method, get_args(Method))
     given = _checked_settings(method, settings, config)
-    return _run(_Job(method, load_data(data), given, transform), out, resume, device)
+    target = None if to is None else load_target(to)
+    return _run(_Job(method, load_data(data), given, target, transform), out, resume, device)

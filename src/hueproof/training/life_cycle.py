@@ -73,8 +73,7 @@ class Claim:
         return run
 
     def _record(self, run: Run) -> None:
-        # The record has no checksum in the mark, so no command takes the folder for one that it may write over.
-        write_json(self.folder / outputs.MARK, {"kind": _KIND, "finished": run.finished, "files": {RECORD: []}})
+        outputs.mark_folder(self.folder, _KIND, [RECORD], finished=run.finished)
         write_json(self.folder / RECORD, run.to_json())
 
 

@@ -1,20 +1,15 @@
 """The record of a training run."""
 
-import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from hueproof import outputs, processes
 from hueproof.errors import InputError
-from hueproof.files import PathLike, prepare_folder, write_json
+from hueproof.files import PathLike
 from hueproof.models import Cost, Model, load
-from hueproof.models.store import CHECKPOINT, DESCRIPTION, FORMAT, read_description, write_model
+from hueproof.models.store import DESCRIPTION, FORMAT, read_description
 from hueproof.settings import Settings
 
 RECORD = "training.json"
@@ -99,52 +94,7 @@ class Run:
         except (KeyError, TypeError, InputError) as error:
             raise InputError(f"{folder / RECORD} is damaged: {error}") from None
 
-    def write(self) -> None:
-        processes.on_main(lambda: write_json(self.folder / RECORD, self.to_json()))
-
-    def finish(self, model: Model) -> None:
-        processes.on_main(lambda: write_model(model, self.folder))
-        self.finished = True
-        self.write()
-        processes.on_main(lambda: (self.folder / CHECKPOINT).unlink(missing_ok=True))
-
-    def check_same(self, method: str, given: Mapping[str, Any], settings: Mapping[str, Any] | None = None) -> None:
-        stored = {"method": self.method, **(settings or dataclasses.asdict(self.settings))}
-        for name, value in {"method": method, **given}.items():
-            if value is not None and value != stored[name]:
-                raise InputError(
-                    f"{self.folder} was started with {name}={stored[name]}, so it cannot resume with {value}"
-                )
-
 
 def holds_run(folder: Path) -> bool:
     """Whether it has a model or a training record, finished or not."""
     return (folder / DESCRIPTION).exists() or (folder / RECORD).exists()
-
-
-@contextlib.contextmanager
-def claim_folder(path: PathLike, resume: bool) -> Iterator[tuple[Path, Run | None]]:
-    """Lock a new or empty folder, or with `resume` one that holds a run. A folder that stays empty is removed."""
-    folder = Path(path).expanduser()
-    existed, lock = folder.exists(), FileLock(folder / ".lock", timeout=0)
-
-    def claim() -> Run | None:
-        prepare_folder(folder)
-        if not (folder / RECORD).exists():
-            outputs.check_folder(folder, "train", replace=False)
-        elif not resume:
-            raise InputError(f"{folder} holds a run already; continue it with --resume, or choose another folder")
-        try:
-            lock.acquire()
-        except Timeout:
-            raise InputError(f"another process is training in {folder}") from None
-        return Run.open(folder) if (folder / RECORD).exists() else None
-
-    try:
-        yield folder, processes.on_main(claim)
-    finally:
-        if lock.is_locked:
-            lock.release()
-            (folder / ".lock").unlink(missing_ok=True)
-            if not existed and not any(folder.iterdir()):
-                folder.rmdir()

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from hueproof.color import Symmetry
 from hueproof.data import Pictures, to_float
 from hueproof.errors import InputError
 from hueproof.framing import Framing
 from hueproof.models import Model, Network, create_model, load
 from hueproof.models.slots import slots_from_names
+from hueproof.nn.invariant import canonical_layers, group_and_forms
+from hueproof.nn.light import RANKS
 from hueproof.settings import Settings
 from hueproof.tasks import Task
 
@@ -61,9 +62,12 @@ def choose_framing(settings: Settings, train: Pictures) -> Framing:
     return Framing.squash(round(settings.size * max(1, 1 / aspect)), round(settings.size * max(1, aspect)))
 
 
-def _statistics(train: Pictures, symmetry: Symmetry, side: int) -> dict[str, list[float]]:
+def _statistics(train: Pictures, settings: Settings, side: int) -> dict[str, list[float]]:
+    symmetry = group_and_forms(settings.symmetry)
     few = train.sample(512, proportional=True)
     images = to_float(np.concatenate(list(few.batches(Framing.square(min(side, 64)), 64, draft=True))))
+    if settings.symmetry == RANKS:
+        images = canonical_layers(RANKS)(images)
     if symmetry.group is not None:  # what the filters read: every shifted copy
         images = symmetry.group.shift_images(images[:: symmetry.group.order]).flatten(0, 1)
     std, mean = torch.std_mean(images.double(), (0, 2, 3))
@@ -86,7 +90,7 @@ def build_network(settings: Settings, train: Pictures, task: Task | None, start:
     Without a task it has no head.
     """
     assert settings.size is not None
-    symmetry = Symmetry.of(settings.symmetry)
+    symmetry = group_and_forms(settings.symmetry)
     classes = train.classes if task else ()
     options = {name: getattr(settings, name) for name in LAYER_OPTIONS}
     if task:
@@ -97,12 +101,12 @@ def build_network(settings: Settings, train: Pictures, task: Task | None, start:
         architecture = network_of(start).architecture
         options |= {"mean": architecture.mean, "std": architecture.std}
     elif settings.standardize == "data":
-        options |= _statistics(train, symmetry, settings.size)
+        options |= _statistics(train, settings, settings.size)
     if settings.head == "permute" and symmetry.group and classes:
         options["slots"] = slots_from_names(classes, symmetry.group)
     torch.manual_seed(settings.seed)
     pretrained = start is None and has_published_weights(settings)
-    network = create_model(settings.model, len(classes), symmetry, pretrained=pretrained, **options)
+    network = create_model(settings.model, len(classes), settings.symmetry, pretrained=pretrained, **options)
     if start is not None:
         _take_weights(network, classes, start, settings)
     elif pretrained and isinstance(network.head, torch.nn.Linear):
@@ -112,9 +116,14 @@ def build_network(settings: Settings, train: Pictures, task: Task | None, start:
 
 def describe_invariance(settings: Settings) -> list[str]:
     """Invariance ruins a task where colour is the label, so a run says when it has some."""
-    symmetry = Symmetry.of(settings.symmetry)
+    symmetry = group_and_forms(settings.symmetry)
     ignored = [form for form in symmetry.forms if not (form == "hue" and symmetry.keeps_angle)]
     notes = [f"The model cannot tell pictures apart by {form} shifts alone." for form in ignored]
+    if settings.symmetry == RANKS:
+        notes.append(
+            "The model reads each value's rank in its channel, so it cannot tell pictures apart by their overall "
+            "brightness or cast. If that is the label, use --symmetry none."
+        )
     if symmetry.group and settings.head in (None, "max", "mean"):
         notes.append(
             f"The model pools over {symmetry.group.name}. If colour is the label, use the head flatten or permute."

@@ -15,7 +15,7 @@ from hueproof import processes
 from hueproof.color import Jitter, formulas
 from hueproof.data import to_float
 from hueproof.ops.pixels import map_pixels
-from hueproof.training.resampling import blur, resample_boxes
+from hueproof.ops.resampling import blur, resample_boxes
 
 
 @dataclass(frozen=True)
