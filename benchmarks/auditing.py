@@ -20,7 +20,7 @@ from hueproof.auditing.budget import call_cost, choose_effort
 from hueproof.auditing.probes import Probes
 from hueproof.auditing.search import search as search_for_worst
 from hueproof.auditing.subject import Subject
-from hueproof.auditing.verdicts import judge
+from hueproof.auditing.thresholds import judge
 from hueproof.auditing.worst import measure_worst
 from hueproof.data import Pictures
 from hueproof.data.sources import InMemory

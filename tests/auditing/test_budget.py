@@ -9,7 +9,7 @@ from hueproof.auditing.probes import Probes
 from hueproof.tasks import Exam
 
 RESNET_18 = 1.9e9
-DETR = 9e10
+DETR = 8.6e10
 
 
 def most_calls(effort, probes):
@@ -27,7 +27,7 @@ def test_the_default_audit_of_a_small_network_takes_few_passes():
 def test_a_large_detector_sees_every_unshifted_picture_beside_a_small_search():
     probes = Probes.of(None)
     effort = budget.choose_effort(probes, [DETR], available=206, limit=None)
-    assert effort.pictures == 206 and most_calls(effort, probes) < 400 and not effort.search.thorough_pictures
+    assert effort.pictures == 206 and most_calls(effort, probes) < 300 and not effort.search.thorough_pictures
 
 
 @pytest.mark.parametrize("cost", [1e6, RESNET_18, DETR])

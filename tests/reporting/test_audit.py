@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import hueproof
-from hueproof.color import ACTIONS
+from hueproof.color import ACTIONS, CAMERA
 from hueproof.reporting.audit_figures import colour_strip
 
 
@@ -21,7 +21,7 @@ def test_a_strip_shows_the_colours_that_its_shift_names(name, low_end, high_end)
             return "magenta"
         return "amber" if red > blue else "blue"
 
-    strip = colour_strip(ACTIONS[name], *ACTIONS[name].bounds).astype(int)
+    strip = colour_strip(ACTIONS[name], *CAMERA.ranges.get(name, ACTIONS[name].bounds)).astype(int)
     assert (named(*strip[0]), named(*strip[-1])) == (low_end, high_end)
     assert np.ptp(strip[len(strip) // 2]) < 5
 

@@ -7,10 +7,11 @@ from hueproof.auditing.doubts import Doubt
 from hueproof.auditing.request import Request
 from hueproof.auditing.results import AuditResult
 from hueproof.auditing.verdicts import deciding_case
-from hueproof.color import ACTIONS, CAMERA, STAIN
+from hueproof.color import ACTIONS, CAMERA, FAMILIES, STAIN
 from hueproof.tasks import AGREEMENT
 
 _FEWEST_TO_HARDEN = 8
+_FEWEST_OF_A_TARGET = 4
 _MORE_PICTURES = 4  # times as many halve an interval
 _HARDENED_AGAINST = {
     **dict.fromkeys([STAIN.name, *STAIN.ranges], STAIN.name),
@@ -30,10 +31,13 @@ def advise(result: AuditResult, doubt: Doubt | None, request: Request) -> tuple[
         return _against_harm(result, request)
     if result.worst_case is None and result.target is None:
         return "Audit it with the default probes.", [request.audit_again(probes=None)]
-    if result.pictures < result.available or (result.searched and result.target is None):
+    if result.target is not None:
+        return (
+            f"Label {'some' if result.target.measured is None else 'more'} of the target's pictures, and audit again.",
+            [],
+        )
+    if result.pictures < result.available or result.searched:
         return "Audit more pictures.", [_larger_audit(result, request)]
-    if result.target is not None and result.target.measured is None:
-        return "Label some of the target's pictures, and audit again.", []
     return f"Audit it on more {'labelled ' * (result.metric == AGREEMENT)}pictures.", []
 
 
@@ -49,14 +53,17 @@ def _larger_audit(result: AuditResult, request: Request) -> str:
 def _against_harm(result: AuditResult, request: Request) -> tuple[str, list[str]]:
     if request.is_hardened:
         return "It is hardened already, so harden its original against this shift too, or retrain it.", []
-    options = {}
+    if result.target is not None and result.target.drift.evidence.cause != "camera":
+        return "No change of camera explains that, so train on labelled pictures of the target.", []
+    options: dict[str, str | None] = {}
     if result.target is None:
         against = _remedy(result)
         if against is None:
             return "Hardening does not undo that change, so train with it if the model will meet it.", []
         if against != CAMERA.name:
             options["against"] = against
-    if result.available < _FEWEST_TO_HARDEN:
+        options["ranges"] = request.ranges_of(FAMILIES[against].ranges if against in FAMILIES else ())
+    if result.available < _FEWEST_TO_HARDEN or (result.target and result.target.pictures < _FEWEST_OF_A_TARGET):
         return "Gather more pictures, and harden the model.", []
     return "Harden the model.", [request.harden(**options, out=_new_folder("hardened"))]
 

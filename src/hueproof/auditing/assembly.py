@@ -11,6 +11,7 @@ from hueproof.auditing.results import AuditResult
 from hueproof.auditing.sitting import Sitting
 from hueproof.auditing.studies import add_studies
 from hueproof.auditing.subject import Subject
+from hueproof.auditing.target import forecast
 from hueproof.auditing.worst import measure_worst
 from hueproof.data import Data
 from hueproof.tasks import Exam
@@ -67,8 +68,6 @@ def measure(subject: Subject, sitting: Sitting, finalists: list[str], target: Da
     )
     add_studies(result, sitting.probes, exam)
     if target is not None:
-        from hueproof.auditing.target import forecast
-
         result.target = forecast(exam, target.whole())
         result.notes += target.notes()
     return result

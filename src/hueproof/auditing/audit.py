@@ -93,7 +93,8 @@ def audit(
 
     results: list[AuditResult] = []
     with processes.on_device(device):
-        models = [load(each) for each in (model, *beside, *([] if reference is None else [reference]))]
+        given = [model, *beside] if reference is None else [model, *beside, reference]
+        models = [load(each).named_after(pictures) for each in given]
         exams = [Exam.of(each, pictures, class_map=class_map, restrict=restrict) for each in models]
         if fail_under is not None:
             _refuse_to_gate_on_another_score(exams[0])

@@ -9,7 +9,7 @@ from hueproof.models.running import running
 from hueproof.tasks import Exam
 
 # Work is counted in multiply-adds of a CPU. A call is one picture through every model.
-_DEFAULT_AUDIT = 3e13  # the most that it spends: three to four minutes of two cores
+_DEFAULT_AUDIT = 2.4e13  # the most that it spends: up to about four minutes of two cores
 _NAMED_PROBES = 1.2e13
 _NEGLIGIBLE = 2e12  # so little that a search would save no time worth having
 _ACCELERATOR_SPEED = 30
@@ -22,10 +22,11 @@ _HANDLING_PICTURE = 2e6
 _FEWEST_PICTURES = 50
 _FEWEST_SEARCHED = 4
 _MOST_PICTURES = 2000  # in a default audit
-_UNSHIFTED_SHARE = 0.6  # of the calls, when they are scarce
+_UNSHIFTED_SHARE = 0.4  # of the calls, when they are scarce
+_WHOLE_SET_SHARE = 0.8  # a score on the whole set can be compared with published ones, which is worth more
 _SEARCH_SHARE = 0.65  # of the calls that are left
 _SEARCH_CALLS = 1400
-_FEWEST_SPARE_CALLS = 100
+_FEWEST_SPARE_CALLS = 70
 _FEWEST_THOROUGH_PICTURES = 200
 _MOST_EXAMPLES = 12
 _CALLS_FOR_AN_EXAMPLE = 80
@@ -85,6 +86,8 @@ def choose_effort(
 
     calls = int(share * _DEFAULT_AUDIT / price)
     usual = max(_FEWEST_PICTURES, min(_MOST_PICTURES, int(_UNSHIFTED_SHARE * calls)))
+    if available <= min(_MOST_PICTURES, _WHOLE_SET_SHARE * calls):
+        usual = available
     pictures = min(available, limit or usual)
     spare = max(_FEWEST_SPARE_CALLS, calls - min(pictures, usual))
     examples = min(_MOST_EXAMPLES, max(2, calls // _CALLS_FOR_AN_EXAMPLE))

@@ -2,7 +2,9 @@
 
 from hueproof.auditing.doubts import Doubt
 from hueproof.auditing.results import AuditResult, Worst
-from hueproof.auditing.verdicts import deciding_case, is_harm
+from hueproof.auditing.target import Forecast
+from hueproof.auditing.thresholds import is_harm
+from hueproof.auditing.verdicts import deciding_case, differs_in_subject
 from hueproof.tasks import AGREEMENT, Interval
 
 _OVERCONFIDENT = 0.7
@@ -28,14 +30,22 @@ def findings(result: AuditResult, doubt: Doubt | None, advice: str) -> list[str]
     return sentences + _unshifted(result) + _shifts(result) + _groups(result) + _studies(result)
 
 
+def _on_target(result: AuditResult, target: Forecast) -> str:
+    change = f"from {result.score:.1%} to"
+    if target.measured is not None and target.measured_interval is not None:
+        return (
+            f"on the target, {result.metric} goes {change} {target.measured:.1%} ({_between(target.measured_interval)})"
+        )
+    if differs_in_subject(target):
+        return "the target differs in more than a camera's colours, so its score cannot be foreseen"
+    return f"on the target, expect {result.metric} to go {change} {target.predicted:.1%} ({_between(target.interval)})"
+
+
 def _reason(result: AuditResult, doubt: Doubt | None) -> str:
     if doubt is not None and result.verdict != "harm":
         return doubt.reason
-    if (target := result.target) is not None:
-        return (
-            f"on the target, expect {result.metric} to go from {result.score:.1%} to {target.predicted:.1%} "
-            f"({_between(target.interval)})"
-        )
+    if result.target is not None:
+        return _on_target(result, result.target)
     worst = deciding_case(result)
     if worst is None:
         return "none of the probes shifts the pictures"
@@ -102,7 +112,7 @@ def _shifts(result: AuditResult) -> list[str]:
     judged = [each for name, each in outcomes.items() if name not in result.stress_tests]
     mildest = min(judged, key=lambda each: each.pictures, default=None)
     if worst is not None and mildest is not None and mildest.pictures < worst.pictures:
-        unseen = max(0.0, mildest.drop_interval[1] - mildest.drop)
+        unseen = max(each.drop_interval[1] - each.drop for each in judged if each.pictures == mildest.pictures)
         sentences.append(
             f"The worst shift was measured on {worst.pictures:,} pictures that took no part in finding it. Milder ones "
             f"saw as few as {mildest.pictures:,}, which cannot tell their losses to within {_points(unseen)} points."

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -36,11 +36,17 @@ class Request:
                 **model.load_options,
                 **(data.read_options if isinstance(data, Data) else {}),
                 "class_map": options.class_map,
+                "restrict": options.restrict,
                 "device": None if options.device is None else str(options.device),
             },
             options=options,
             is_hardened=model.is_hardened,
         )
+
+    def ranges_of(self, actions: Collection[str]) -> str | None:
+        """The ranges that the user set for any of these actions."""
+        ranges = self.options.probes.ranges.items()
+        return ",".join(f"{name}={low:g}..{high:g}" for name, (low, high) in ranges if name in actions) or None
 
     def harden(self, **options: object) -> str:
         return self._command("harden", options)
@@ -48,16 +54,14 @@ class Request:
     def audit_again(self, **changes: object) -> str:
         options = self.options
         probes = options.probes
-        ranges = ",".join(f"{name}={low:g}..{high:g}" for name, (low, high) in probes.ranges.items())
         given = {
             "probes": ",".join(sorted(probes.demanded)) or None,
-            "ranges": ranges or None,
+            "ranges": self.ranges_of(probes.ranges),
             "steps": probes.steps,
             "by": options.by,
             "fail_under": options.fail_under,
             "limit": options.limit,
             "split": options.split,
-            "restrict": options.restrict,
             "masks": options.masks,
             "segmenter": options.segmenter,
         }

@@ -2,14 +2,14 @@
 
 import dataclasses
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
+from hueproof.auditing.target import Forecast
+from hueproof.auditing.thresholds import Verdict
 from hueproof.tasks import Interval
 from hueproof.tasks.statistics import paired_hits_interval as paired_interval  # noqa: F401
-
-Verdict = Literal["harm", "no harm", "cannot tell"]
 
 
 @dataclass
@@ -222,7 +222,7 @@ class AuditResult:
     classes: list[ClassScore]
     groups: list[GroupScore]
     flips: list[Flip]
-    target: Any = None
+    target: Forecast | None = None
     selectivity: list[LayerSelectivity] | None = None
     embeddings: EmbeddingBias | None = None
     shape: ShapeBias | None = None

@@ -14,7 +14,7 @@ import numpy as np
 
 from hueproof.auditing.budget import Search
 from hueproof.auditing.subject import Subject
-from hueproof.auditing.verdicts import is_harm
+from hueproof.auditing.thresholds import is_harm
 
 _THINNING = 3  # one in so many conditions survives a round
 _FIRST_ROUND_WEIGHT = 2  # it gets more calls, since most conditions are reported from it alone
@@ -35,10 +35,13 @@ def search(subjects: Sequence[Subject], order: np.ndarray, effort: Search) -> li
 
     running = list(plan.conditions)  # stress tests take part in the first round only
     seen = 0
-    for kept, weight in zip(survivors, weights, strict=True):
-        calls = effort.calls * weight // sum(weights)
-        positions = order[seen : min(most_searched, seen + max(1, calls // len(running)))]
+    calls_left = effort.calls
+    for number, kept in enumerate(survivors):
+        calls = calls_left * weights[number] // sum(weights[number:])
+        wanted = max(weights[number], calls // len(running))
+        positions = order[seen : min(most_searched, seen + wanted)]
         seen += len(positions)
+        calls_left -= len(positions) * len(running)
         if len(positions):
             for subject, bfloat16 in zip(subjects, in_bfloat16, strict=True):
                 subject.sit(running, positions, bfloat16=bfloat16, title="Searching for what harms")

@@ -23,7 +23,7 @@ def obstacles(probes: Probes, exam: Exam, *, has_masks: bool) -> dict[str, str]:
         reasons["embeddings"] = "there are too few pictures"
     if not watched_layers(exam.model):
         reasons["selectivity"] = "the model's layers cannot be seen"
-    if getattr(task, "locates", False):
+    if task.locates:
         reasons |= dict.fromkeys(["flips", "rotations"], "it would move things away from their boxes or masks")
         reasons["embeddings"] = "the model does not give one vector for each picture"
     reasons = {probe: reason for probe, reason in reasons.items() if probe in probes.names}

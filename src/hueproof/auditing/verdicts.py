@@ -1,31 +1,15 @@
-"""The verdict and the gate. Each rests on an interval, so that neither is given without evidence."""
+"""An audit's verdict and its gate."""
 
 from hueproof.auditing.doubts import Doubt
-from hueproof.auditing.results import AuditResult, Gate, Verdict, Worst
-from hueproof.tasks import AGREEMENT, Interval
-
-_MATTERS = 0.02  # a smaller loss is no harm, however certain
-_TOLERATED = 0.05  # "no harm" needs a loss that is surely smaller than this,
-_TOLERATED_SHARE = 0.1  # and than this share of the score
+from hueproof.auditing.results import AuditResult, Gate, Worst
+from hueproof.auditing.target import Forecast
+from hueproof.auditing.thresholds import TOLERATED, Verdict, judge
+from hueproof.tasks import Interval
 
 
-def is_harm(drop: float, drop_interval: Interval, metric: str) -> bool:
-    """Agreement can only fall, and some answers that change were wrong before. So more of it must be lost."""
-    return drop >= _MATTERS and drop_interval[0] > (_TOLERATED if metric == AGREEMENT else 0)
-
-
-def judge(drop: float, drop_interval: Interval, unshifted: float, metric: str) -> Verdict:
-    """The verdict on a loss from the `unshifted` score.
-
-    >>> judge(0.01, (-0.02, 0.04), unshifted=0.8, metric="accuracy")
-    'no harm'
-    >>> judge(0.03, (-0.02, 0.08), unshifted=0.8, metric="accuracy")
-    'cannot tell'
-    """
-    if is_harm(drop, drop_interval, metric):
-        return "harm"
-    tolerated = max(_MATTERS, min(_TOLERATED, _TOLERATED_SHARE * unshifted))
-    return "no harm" if drop_interval[1] < tolerated else "cannot tell"
+def differs_in_subject(target: Forecast) -> bool:
+    """Then colour foresees nothing, and the forecast is merely the source's score."""
+    return target.drift.evidence.cause == "subject"
 
 
 def _judge(worst: Worst) -> Verdict:
@@ -38,7 +22,7 @@ def deciding_case(result: AuditResult) -> Worst | None:
     balanced = result.worst_balanced
     if plain is None or balanced is None or _judge(plain) == "harm":
         return plain
-    is_suspect = _judge(plain) == "no harm" and balanced.drop >= _TOLERATED
+    is_suspect = _judge(plain) == "no harm" and balanced.drop >= TOLERATED
     return balanced if _judge(balanced) == "harm" or is_suspect else plain
 
 
@@ -59,6 +43,8 @@ def gate(result: AuditResult, doubt: Doubt | None, fail_under: float) -> Gate:
 
     if doubt is not None:
         return failed(doubt.reason)
+    if (target := result.target) is not None and target.measured is None and differs_in_subject(target):
+        return failed("without labels, the score on this target cannot be foreseen")
     what, score, (least, _) = _gated_score(result)
     bar = f"{fail_under:.1%}"
     if score < fail_under:
@@ -75,6 +61,8 @@ def _gated_score(result: AuditResult) -> tuple[str, float, Interval]:
     """What is gated in words, its score and its interval."""
     metric = result.metric
     if (target := result.target) is not None:
+        if target.measured is not None and target.measured_interval is not None:
+            return f"the {metric} on the target", target.measured, target.measured_interval
         return f"the {metric} to expect on the target", target.predicted, target.interval
     worst = result.worst_case
     if worst is None or result.unshifted.interval[0] < worst.interval[0]:

@@ -17,16 +17,16 @@ _MOST_GROUPS = 20  # the report has them all
 def say_scores(results: "list[AuditResult]") -> None:
     """A row for each probe, and a column for each model."""
     first = results[0]
-    rows = [["no shift", *(percent(result.score) for result in results)]]
-    for name in sorted([*first.sweeps, *first.variants], key=lambda name: name in first.stress_tests):
-        title = f"{name} (stress test)" if name in first.stress_tests else name
-        if name in first.variants:
-            rows.append([title, *(percent(result.variants[name].score) for result in results)])
-            continue
-        if not first.stress_tests:  # the default audit has too few points in a sweep for a mean to say much
-            rows.append([f"{title}, mean", *(percent(result.sweeps[name].mean) for result in results)])
-        rows.append([f"{title}, worst", *(percent(result.sweeps[name].worst) for result in results)])
-    say_table([first.metric, *(result.model for result in results)], rows)
+    lowest = [result.worst_of_each_probe() for result in results]
+    is_default = bool(first.stress_tests)  # then the sweeps have too few points for a mean to say much
+    rows = [["no shift", *(percent(result.score) for result in results), f"{first.pictures:,}"]]
+    for name in sorted(lowest[0], key=lambda name: name in first.stress_tests):
+        pictures = f"{lowest[0][name].pictures:,}"
+        if name in first.sweeps and not is_default:
+            rows.append([f"{name}, mean", *(percent(result.sweeps[name].mean) for result in results), pictures])
+        title = name + ", worst" * (name in first.sweeps) + " (stress test)" * (name in first.stress_tests)
+        rows.append([title, *(percent(outcomes[name].score) for outcomes in lowest), pictures])
+    say_table([first.metric, *(result.model for result in results), "pictures"], rows)
 
 
 def _say_groups(result: "AuditResult") -> None:

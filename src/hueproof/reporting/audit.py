@@ -6,6 +6,7 @@ from pathlib import Path
 from hueproof.auditing.results import AuditResult
 from hueproof.files import PathLike, write_json, write_text
 from hueproof.reporting import audit_figures
+from hueproof.reporting.drift import drift_values
 from hueproof.reporting.page import drawing, render_page
 
 PAGE = "report.html"
@@ -26,6 +27,7 @@ def audit_page(result: AuditResult, title: str | None = None, lead: Sequence[str
             lead=lead,
             results=results,
             figures=audit_figures,
+            drift_values=drift_values,
             is_partial=_is_partial,
             notes=list(dict.fromkeys(note for each in results for note in each.notes)),
         )

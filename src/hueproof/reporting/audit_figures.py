@@ -48,7 +48,7 @@ def sweep_figure(results: Sequence[AuditResult], name: str, width: float = 4.4) 
         low, high = np.transpose([outcome.interval for outcome in sweep.outcomes])
         axes.fill_between(sweep.amounts, low, high, color=style["color"], alpha=0.15, linewidth=0)
     if first.range is not None:
-        axes.axvspan(*first.range, color=_RANGE_COLOUR, alpha=0.18, linewidth=0, zorder=0)
+        axes.axvspan(*first.range, color=_RANGE_COLOUR, alpha=0.13, linewidth=0, zorder=0)
     metrics = " or ".join(dict.fromkeys(result.metric for result in results))
     axes.set(ylim=(0, 1.02), ylabel=heading(metrics))
     axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import functools
+import html
 import io
 import warnings
 from collections.abc import Iterator
@@ -94,6 +95,12 @@ def _environment() -> jinja2.Environment:
 def render_page(template: str, **values: Any) -> str:
     """Call it inside `drawing()`, together with the code that makes the figures."""
     return _environment().get_template(template).render(**values)
+
+
+def notebook_frame(page: str, title: str) -> str:
+    """A page for a notebook. The frame keeps the page's styles to itself."""
+    style = "width: 100%; height: 40rem; border: 0; background: #fff"
+    return f'<iframe title="{html.escape(title)}" sandbox style="{style}" srcdoc="{html.escape(page)}"></iframe>'
 
 
 def write_page(path: Path, template: str, **values: Any) -> Path:

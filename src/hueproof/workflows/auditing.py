@@ -1,12 +1,12 @@
 """`hueproof.audit`."""
 
-import html
 from pathlib import Path
 
 from hueproof import auditing, processes
 from hueproof.files import PathLike, prepare_folder
 from hueproof.outputs import output_folder
 from hueproof.reporting.audit import audit_page, write_audit
+from hueproof.reporting.page import notebook_frame
 from hueproof.workflows.joining import then
 
 KIND = "audit"
@@ -26,10 +26,7 @@ class Audit(auditing.AuditResult):
         return stage.parent / page.name
 
     def _repr_html_(self) -> str:
-        # A frame keeps the page's styles out of the notebook.
-        style = "width: 100%; height: 40rem; border: 0; background: #fff"
-        page = html.escape(audit_page(self))
-        return f'<iframe title="Colour audit" sandbox style="{style}" srcdoc="{page}"></iframe>'
+        return notebook_frame(audit_page(self), "Colour audit")
 
 
 audit = then(auditing.audit, lambda result: Audit(**vars(result)))
