@@ -1,12 +1,16 @@
 """Audits of detectors and segmenters, on scenes whose answers can be worked out by hand."""
 
 import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from sklearn.metrics import jaccard_score
 
 import hueproof
 from hueproof import InputError, audit
@@ -68,7 +72,10 @@ def detect(images):
 
 def test_a_segmenter_gets_the_miou_of_a_plain_loop(scenes):
     result = audit(hueproof.load(segment, classes=CLASSES), scenes / "masked", probes="exposure", steps=3)
-    said, wanted = [], []
+    from sklearn.metrics import jaccard_score
+
+    said = []
+    wanted = []
     for path in sorted((scenes / "masked/images").iterdir()):
         darker = hueproof.color.ACTIONS["exposure"](to_float(np.array(Image.open(path))[None]), -3.0)
         said += segment(darker).argmax(1).flatten().tolist()
@@ -110,3 +117,39 @@ def test_labels_of_another_kind_are_not_gated_as_agreement(by_colour):
     assert any("do not serve" in note for note in audit(segment, by_colour, probes="grey").notes)
     with pytest.raises(InputError, match="--labels none"):
         audit(segment, by_colour, probes="grey", fail_under=0.5)
+
+
+JOB = """
+import json, sys
+import hueproof
+from hueproof import processes
+from hueproof.auditing import budget
+sys.path.insert(0, sys.argv[1])
+from test_tasks import CLASSES, detect, segment
+
+budget._NEGLIGIBLE = 0
+budget._SEARCH_CALLS = 60  # so few that a round may leave a process without a picture
+for model, data in ((segment, "masked"), (detect, "boxed")):
+    result = hueproof.audit(hueproof.load(model, classes=CLASSES), f"{sys.argv[2]}/{data}")
+    processes.on_main(lambda: print(json.dumps(result.to_json()), flush=True))
+"""
+
+
+def test_two_processes_search_like_one(scenes, tmp_path, monkeypatch):
+    (tmp_path / "job.py").write_text(JOB)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1), "CUDA_VISIBLE_DEVICES": ""}
+    command = [sys.executable, *launcher, tmp_path / "job.py", Path(__file__).parent, scenes]
+    printed = subprocess.run(
+        command, check=True, env=environment, timeout=400, stdout=subprocess.PIPE, text=True
+    ).stdout
+    shared = [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
+
+    monkeypatch.setattr("hueproof.auditing.budget._NEGLIGIBLE", 0)
+    monkeypatch.setattr("hueproof.auditing.budget._SEARCH_CALLS", 60)
+    for model, data, document in zip((segment, detect), ("masked", "boxed"), shared, strict=True):
+        alone = audit(hueproof.load(model, classes=CLASSES), scenes / data)
+        assert alone.searched and document["findings"] == alone.findings
+        assert document["worst_case"]["score"] == alone.worst_case.score
