@@ -16,7 +16,7 @@ import torch
 from timing import DATA
 
 import hueproof
-from hueproof.auditing.budget import call_cost, choose_effort
+from hueproof.auditing.budget import choose_effort
 from hueproof.auditing.probes import Probes
 from hueproof.auditing.search import search as search_for_worst
 from hueproof.auditing.subject import Subject
@@ -99,7 +99,7 @@ def search(options):
     exam.unshifted = table.pop("unshifted")
     exam.task = exam.setup
     probes = Probes.of(None, options.ranges)
-    effort = choose_effort(probes, [call_cost(exam)], len(exam), limit=None)
+    effort = choose_effort(probes, [exam.call_cost], len(exam), limit=None)
     grid = {key: table[key].score for key in Probes.of("camera", options.ranges).plan().conditions}
     print(f"unshifted: {exam.unshifted.score:.1%}")
     for key in sorted(grid, key=grid.get)[:5]:

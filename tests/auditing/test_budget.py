@@ -41,8 +41,8 @@ def test_an_accelerator_helps_only_a_model_that_runs_on_it(monkeypatch, shape_re
     pictures = hueproof.load_data(torch.rand(2, 3, 224, 224)).pick(None)[1]
     function = Exam.of(hueproof.load(lambda images: images.mean((2, 3))), pictures)
     module = Exam.of(hueproof.load(shape_reader), pictures)
-    on_cpu = [budget.call_cost(exam) for exam in (function, module)]
+    on_cpu = [exam.call_cost for exam in (function, module)]
     monkeypatch.setattr("hueproof.processes.start", lambda: torch.device("meta"))
-    assert budget.call_cost(function) == on_cpu[0]
-    monkeypatch.setattr(budget, "running", lambda _: contextlib.nullcontext(torch.device("meta")))
-    assert budget.call_cost(module) < on_cpu[1] / 10
+    assert function.on(pictures).call_cost == on_cpu[0]
+    monkeypatch.setattr("hueproof.tasks.exam.running", lambda _: contextlib.nullcontext(torch.device("meta")))
+    assert module.on(pictures).call_cost < on_cpu[1] / 10

@@ -4,20 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hueproof.auditing.probes import COARSE, FINE, SPARSE, Probes
-from hueproof.models import cost
-from hueproof.models.running import running
-from hueproof.tasks import Exam
 
 # Work is counted in multiply-adds of a CPU. A call is one picture through every model.
 _DEFAULT_AUDIT = 2.4e13  # the most that it spends: up to about four minutes of two cores
 _NAMED_PROBES = 1.2e13
 _NEGLIGIBLE = 2e12  # so little that a search would save no time worth having
-_ACCELERATOR_SPEED = 30
 _SHARE_BESIDE_A_TARGET = 0.4  # the forecast needs the rest
-
-_OPAQUE_PIXEL = 36_000  # a model whose work cannot be counted is taken for a ResNet-18
-_HANDLING_PIXEL = 1000
-_HANDLING_PICTURE = 2e6
 
 _FEWEST_PICTURES = 50
 _FEWEST_SEARCHED = 4
@@ -55,23 +47,6 @@ class Effort:
     detail: int = FINE
     search: Search | None = None
     examples: int = _MOST_EXAMPLES
-
-
-def call_cost(exam: Exam) -> float:
-    """The work of one picture, in multiply-adds of a CPU. It is less only if the model runs on an accelerator."""
-    if exam.framing is None:
-        few = exam.pictures.sample(9)
-        sizes = sorted((few.size_of(position) for position in range(len(few))), key=lambda size: size[0] * size[1])
-        width, height = sizes[len(sizes) // 2]
-    else:
-        height, width = exam.framing.size
-    model = exam.model
-    with running(model) as device:
-        counted = 0 if model.device is None else cost(model, (height, width)).multiply_adds
-    network_height, network_width = model.framing.size if model.framing else (height, width)
-    inside = counted or _OPAQUE_PIXEL * network_height * network_width
-    speed = 1 if device.type == "cpu" else _ACCELERATOR_SPEED
-    return (inside + _HANDLING_PIXEL * height * width) / speed + _HANDLING_PICTURE
 
 
 def choose_effort(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hueproof.auditing.budget import Effort, call_cost, choose_effort
+from hueproof.auditing.budget import Effort, choose_effort
 from hueproof.auditing.conditions import Condition
 from hueproof.auditing.options import Options
 from hueproof.auditing.probes import Probes
@@ -58,7 +58,7 @@ def prepare(exams: Sequence[Exam], dataset: Data, options: Options, *, has_targe
             "For a camera's, use --probes camera."
         )
 
-    costs = [call_cost(exam) for exam in exams]
+    costs = [exam.call_cost for exam in exams]
     effort = choose_effort(probes, costs, len(available), options.limit, has_target=has_target)
     drawn = available.sample(effort.pictures, options.seed, proportional=True)
     if len(drawn) < len(available) and options.limit is None:

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import torch
 
 from hueproof import processes
 from hueproof.auditing.plan import Plan
 from hueproof.errors import InputError
-from hueproof.models.running import running
+from hueproof.models.running import device_for
 from hueproof.tasks import Exam, Marks, unchanged
 
 _IMBALANCED = 2  # the commonest class against the rarest
@@ -43,19 +42,12 @@ class Subject:
 
     def bears_bfloat16(self) -> bool:
         """Whether the device is quick in bfloat16, and the model gives nearly the same answers in it."""
-        with running(self.exam.model) as device:
-            if not (self.exam.model.is_tunable and _has_bfloat16(device)):
-                return False
+        model = self.exam.model
+        if not (model.is_tunable and processes.has_fast_bfloat16(device_for(model))):
+            return False
         exact = self.exam.unshifted.take(slice(max(_TRIAL_PICTURES, processes.count())))
         try:
             rough = self.exam.run([unchanged], exact.positions, bfloat16=True, title="Trying bfloat16")[0]
         except InputError:  # it ran in float32, so one of its operations lacks the type
             return False
         return bool(np.abs(rough["belief"] - exact["belief"]).mean() <= _BFLOAT16_ERROR)
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    capabilities = torch.cpu.get_capabilities()
-    return device.type == "cpu" and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))

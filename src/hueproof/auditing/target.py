@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hueproof.auditing.results import Verdict
-from hueproof.auditing.verdicts import judge
+from hueproof.auditing.thresholds import Verdict, judge
 from hueproof.data import Pictures
 from hueproof.drifting import Drift, measure_drift
 from hueproof.tasks import Exam, Illustration, Interval
