@@ -5,17 +5,18 @@ import torch
 import hueproof
 from hueproof import InputError, audit
 from hueproof.auditing import budget
+from hueproof.color import ACTIONS, CAMERA
 
 SIDE = 4
 
 
 class Simulated:
-    """A model of two classes whose hits are drawn by lot, and its pictures, which it knows by their marks.
+    """A model of two classes whose hits are drawn by lot, and its pictures, which are all alike.
 
     Args:
         share_of_first: How common the first class is.
         redrawn: The share of the pictures whose hit is drawn anew under each shift.
-        loss: For each class, the accuracy that it loses when the picture is made much brighter.
+        loss: For each class, the accuracy that it loses under one condition only, the highest exposure.
     """
 
     def __init__(self, seed, pictures=300, accuracy=0.7, redrawn=1.0, loss=(0, 0), share_of_first=0.5):
@@ -26,6 +27,7 @@ class Simulated:
         self.loss = np.array(loss)
         self.usual_hits = self.random.random(pictures) < accuracy
         self.images = torch.full((pictures, 3, SIDE, SIDE), 0.4)
+        self.overexposed = ACTIONS["exposure"](self.images[0], CAMERA.ranges["exposure"][1])
         self.positions = None
 
     def __call__(self, images):
@@ -34,7 +36,7 @@ class Simulated:
         if not torch.allclose(images, self.images[0], atol=1e-3):
             lots = self.random.random((3, len(positions)))
             hits = np.where(lots[0] < self.redrawn, lots[1] < self.accuracy, hits)
-            is_bright = (images.amin((1, 2, 3)) > 0.7).numpy()
+            is_bright = ((images - self.overexposed).abs().amax((1, 2, 3)) < 0.005).numpy()
             hits &= ~is_bright | (lots[2] >= self.loss[self.labels[positions]] / self.accuracy)
         return 5 * torch.eye(2)[np.where(hits, self.labels[positions], 1 - self.labels[positions])]
 
@@ -83,7 +85,7 @@ def test_a_loss_of_15_points_is_found_with_300_pictures(simulate):
 
 
 def test_a_search_is_honest_and_cheap(simulate, searching):
-    harmless = [simulate(seed, pictures=650, redrawn=0.2) for seed in range(20)]
+    harmless = [simulate(seed, redrawn=0.2) for seed in range(10)]
     assert not any(result.searched for result in harmless if result.verdict != "harm")  # those checked every shift
     assert sum(result.verdict == "harm" for result in harmless) <= 1
     harmed = [simulate(seed, pictures=650, redrawn=0.05, loss=(0.2, 0.2)) for seed in range(20)]

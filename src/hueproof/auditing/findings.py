@@ -1,5 +1,7 @@
 """An audit in a few plain sentences. The first gives the verdict, and says what to do."""
 
+import math
+
 from hueproof.auditing.doubts import Doubt
 from hueproof.auditing.results import AuditResult, Worst
 from hueproof.auditing.target import Forecast
@@ -49,11 +51,11 @@ def _reason(result: AuditResult, doubt: Doubt | None) -> str:
     worst = deciding_case(result)
     if worst is None:
         return "none of the probes shifts the pictures"
-    most = _points(worst.drop_interval[1])
+    most = max(1, math.ceil(100 * worst.drop_interval[1]))
     if result.verdict == "harm":
         return _loss(worst)
     if result.verdict == "no harm":
-        return f"the worst shift that was tried costs at most {most} points of {worst.metric}"
+        return f"the worst shift that was tried costs at most {most} point{'s' * (most > 1)} of {worst.metric}"
     return f"on {worst.pictures:,} pictures, {worst.title} may cost up to {most} points of {worst.metric}"
 
 

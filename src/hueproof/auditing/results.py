@@ -9,7 +9,6 @@ import numpy as np
 from hueproof.auditing.target import Forecast
 from hueproof.auditing.thresholds import Verdict
 from hueproof.tasks import Interval
-from hueproof.tasks.statistics import paired_hits_interval as paired_interval  # noqa: F401
 
 
 @dataclass

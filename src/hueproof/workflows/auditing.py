@@ -3,17 +3,13 @@
 from pathlib import Path
 
 from hueproof import auditing, processes
-from hueproof.files import PathLike, prepare_folder
+from hueproof.files import PathLike
 from hueproof.outputs import output_folder
 from hueproof.reporting.audit import audit_page, write_audit
 from hueproof.reporting.page import notebook_frame
 from hueproof.workflows.joining import then
 
 KIND = "audit"
-
-
-def report_folder(out: PathLike) -> Path:
-    return prepare_folder(out)
 
 
 class Audit(auditing.AuditResult):
