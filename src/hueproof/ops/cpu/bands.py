@@ -11,8 +11,10 @@ import numpy as np
 from hueproof.ops.arithmetic import maximum
 from hueproof.ops.cpu.lanes import WIDTH, load, spread, store
 from hueproof.ops.cpu.launch import inlined, subroutine
+from hueproof.ops.cpu.matrices import prefetch
 
 MIXED_AT_ONCE = 4  # a mixing matrix is padded with zeros to a multiple of so many columns
+_AHEAD = 512  # values
 
 
 class Features(NamedTuple):
@@ -66,26 +68,37 @@ class Finish(NamedTuple):
 def analyse(features: Features, channels: range, mix: np.ndarray, band: Band, canvas: Canvas, out: np.ndarray) -> None:
     """Paint some channels of a band onto a canvas. `mix` is (elements, frequencies).
 
-    Whole vectors are written. Where pixels are closer than that, each overwrites the spare lanes of the one before.
+    Whole vectors are written. Their spare lanes are overwritten by what comes next, or fall past the canvas.
     """
     zero = spread((0.0,))
+    step = canvas.frequency_step
     top = band.first_row * canvas.tile_advance - canvas.top
+    first = min(max(canvas.left, 0), canvas.columns)  # the columns that the picture covers
+    end = max(min(canvas.left + features.width, canvas.columns), first)
+    count = channels.stop - channels.start
+    # Pixels that are adjacent on both sides make one run, which fills the lanes however few the channels are.
+    is_one_run = features.pixel_step == canvas.pixel_step == count
+    runs = 1 if is_one_run else end - first
+    length = (end - first) * count if is_one_run else count
     for picture in range(band.pictures):
         for row in range((band.rows - 1) * canvas.tile_advance + canvas.tile_height):
             y = top + row
-            source_row = (band.first_picture + picture) * features.picture_step + y * features.row_step
+            is_inside = 0 <= y < features.height
+            source = (band.first_picture + picture) * features.picture_step + y * features.row_step
+            source += (first - canvas.left) * features.pixel_step + channels.start
+            target = picture * canvas.picture_step + row * canvas.row_step
+            _clear(out, target, (first if is_inside else canvas.columns) * canvas.pixel_step, canvas)
+            if not is_inside:
+                continue
             for frequency in range(0, canvas.frequencies, MIXED_AT_ONCE):
                 left = canvas.frequencies - frequency
-                step = canvas.frequency_step
-                target_row = frequency * step + picture * canvas.picture_step + row * canvas.row_step
-                for column in range(canvas.columns):
-                    x = column - canvas.left
-                    inside = 0 <= y < features.height and 0 <= x < features.width
-                    at = source_row + x * features.pixel_step + channels.start
-                    to = target_row + column * canvas.pixel_step
-                    for remaining in range(channels.stop - channels.start, 0, -WIDTH):
+                for run in range(runs):
+                    at = source + run * features.pixel_step
+                    to = frequency * step + target + (first + run) * canvas.pixel_step
+                    for remaining in range(length, 0, -WIDTH):
                         a = b = c = d = zero
-                        for element in range(features.order if inside else 0):
+                        for element in range(features.order):
+                            prefetch(features.values, at + element * features.element_step + _AHEAD)
                             values = load(features.values, at + element * features.element_step, remaining)
                             factors = mix[np.uintp(element)]
                             a += values * factors[np.uintp(frequency)]
@@ -101,6 +114,14 @@ def analyse(features: Features, channels: range, mix: np.ndarray, band: Band, ca
                             store(out, to + 3 * step, WIDTH, d)
                         at += WIDTH
                         to += WIDTH
+            _clear(out, target + end * canvas.pixel_step, (canvas.columns - end) * canvas.pixel_step, canvas)
+
+
+@inlined
+def _clear(out: np.ndarray, start: int, length: int, canvas: Canvas) -> None:
+    for frequency in range(canvas.frequencies):
+        for offset in range(0, length, WIDTH):
+            store(out, frequency * canvas.frequency_step + start + offset, WIDTH, spread((0.0,)))
 
 
 @subroutine

@@ -12,6 +12,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
 
 from hueproof.ops.cpu.lanes import WIDTH
 from hueproof.ops.dispatch import CompileError, compiling_is_on
@@ -44,18 +45,25 @@ def cache_name(functions: Sequence[Callable[..., Any]]) -> str:
     return "_".join([*(function.__name__ for function in functions), f"lanes{WIDTH}", f"{digest:x}"])
 
 
-def renamed(function: Callable[..., Any], name: str, **more_globals: Any) -> Callable[..., Any]:
+def renamed(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     """A copy of a function, which Numba will cache and link under `name`."""
-    copy = FunctionType(function.__code__, function.__globals__ | more_globals, closure=function.__closure__)
+    copy = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     copy.__qualname__ = name
     return copy
 
 
-def jit(function: Callable[..., Any]) -> Any:
-    """A function that is compiled on first use, cached on disk, and runs without the interpreter's lock."""
-    dispatcher = numba.njit(function, nogil=True, no_cfunc_wrapper=True)
+class _NamedCache(FunctionCache):
+    """Trusts the name. Numba's own key includes a pickle of the closure, which differs in every process."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        return signature, codegen.magic_tuple()
+
+
+def jit(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile a function that has a `cache_name` on first use, cache it on disk, and run it without Python's lock."""
+    dispatcher = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **options)
     with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles
-        dispatcher.enable_caching()
+        dispatcher._cache = _NamedCache(function)
     return dispatcher
 
 

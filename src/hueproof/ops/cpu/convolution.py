@@ -3,6 +3,7 @@
 Under bfloat16 autocast the features are read and written in bfloat16, as PyTorch's are. The arithmetic stays float32.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -12,15 +13,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hueproof.ops.arguments import BatchNorm, GroupFilters, Method, Window
-from hueproof.ops.cpu import normalisation, winograd
+from hueproof.ops.arguments import BatchNorm, GroupFilters, Method, Pair, Window
+from hueproof.ops.cpu import normalisation
 from hueproof.ops.cpu.bands import MIXED_AT_ONCE, Features, Finish
 from hueproof.ops.cpu.convolution_loops import add_weight_gradients, convolve_bands
 from hueproof.ops.cpu.filters import Weights
 from hueproof.ops.cpu.launch import flat
 from hueproof.ops.cpu.memory import allocate, allocate_features, workspace
-from hueproof.ops.cpu.planning import Plan, Problem, Workspace, make_plan
+from hueproof.ops.cpu.planning import Plan, Problem, Workspace, make_plan, multiplications
 from hueproof.ops.cpu.tensors import FEATURE_DTYPES, gradients_by_autograd, is_vector, memory_of, with_channels_last
+from hueproof.ops.cpu.winograd import TRANSFORMS
 from hueproof.ops.dispatch import dispatch, needs_gradient
 from hueproof.ops.reference import convolution as reference
 
@@ -56,11 +58,17 @@ def takes(features: Tensor, filters: GroupFilters, window: Window) -> bool:
 def best_method(features: Tensor, filters: GroupFilters, window: Window) -> Method:
     if not window.suits_winograd or min(filters.weight.shape[2:]) < _WINOGRAD_FROM:
         return "tiled"
-    height, width = window.output_size(*features.shape[3:])
-    tiles = len(features) * math.ceil(height / winograd.OUTPUT_SIDE) * math.ceil(width / winograd.OUTPUT_SIDE)
-    # In multiplications for each pair of channels. Making a filter costs about as much as four tiles do.
-    saves = winograd.SIDE**2 * (tiles + 4) < 9 * (len(features) * height * width + 4)
-    return "winograd" if saves else "tiled"
+    size = window.output_size(*features.shape[3:])
+    by_winograd = multiplications(len(features), size, _winograd_side(len(features), size))
+    return "winograd" if by_winograd < multiplications(len(features), size, tile_side=1) else "tiled"
+
+
+@functools.lru_cache(maxsize=512)
+def _winograd_side(batch: int, output_size: Pair) -> int:
+    """The larger tile is less exact, so it must save a tenth."""
+    small, large = TRANSFORMS
+    saves = multiplications(batch, output_size, large) < 0.9 * multiplications(batch, output_size, small)
+    return large if saves else small
 
 
 class _Convolution(NamedTuple):
@@ -92,14 +100,15 @@ class _Convolution(NamedTuple):
         if window.size == (1, 1) and window.padding == (0, 0):  # the pixels between the strides need no transform
             features = features[..., :: window.stride[0], :: window.stride[1]]
             window = Window(size=(1, 1))
+        output_size = result.shape[3], result.shape[4]
         problem = Problem(
             batch=len(features),
             frequencies=len(self.analyse),
             in_channels=self.weights.in_channels,
             out_channels=self.weights.out_channels,
-            output_size=(result.shape[3], result.shape[4]),
+            output_size=output_size,
             window=window,
-            is_winograd=self.is_winograd,
+            tile_side=_winograd_side(len(features), output_size) if self.is_winograd else 1,
             threads=torch.get_num_threads(),
         )
         plan, sizes = make_plan(problem)

@@ -1,7 +1,7 @@
 """Running compiled loops on the memory of CPU tensors, with as many threads as PyTorch uses.
 
-A loop is compiled once, into a C function `worker(job, jobs, arguments)`. One small function, shared by all loops,
-calls any worker from Numba's threads. On Linux those are PyTorch's own OpenMP threads, so the two do not compete.
+Numba would compile a loop again inside each function that calls it, and once more for threads. So a loop is compiled
+alone, and threads reach it by its address. On Linux they are PyTorch's own OpenMP threads, so the two do not compete.
 """
 
 import functools
@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from llvmlite import ir
 from numba import types
+from numba._dispatcher import compute_fingerprint
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 from torch import Tensor
@@ -71,44 +72,32 @@ def _threaded_caller() -> Any:
         return numba.cfunc(signature, parallel=True)(function)
 
 
-def _packer(loop: Any) -> Any:
-    """An intrinsic that gives two addresses: of a worker for this Numba function, and of its arguments on the stack."""
+@intrinsic
+def _pack(_: Any, loop_address: Any, arguments: Any) -> Any:
+    """Two addresses: of a C function `worker(job, jobs, parcel)` that calls the loop, and of that parcel."""
+    kinds = types.intp, types.intp, *arguments
 
-    @intrinsic
-    def pack(_: Any, arguments: Any) -> Any:
-        machine_code = loop.get_compile_result(types.void(types.intp, types.intp, *arguments))
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        contents = cgutils.make_anonymous_struct(builder, values)
+        parcel = cgutils.alloca_once_value(builder, contents)
+        worker = ir.Function(builder.module, _THREE_INTEGERS, builder.module.get_unique_name("worker"))
+        worker.linkage = "internal"
+        inside = ir.IRBuilder(worker.append_basic_block())
+        job, jobs, place = worker.args
+        address, packed = cgutils.unpack_tuple(inside, inside.load(inside.inttoptr(place, parcel.type)), count=2)
+        loop = inside.inttoptr(address, context.call_conv.get_function_type(types.none, kinds).as_pointer())
+        unpacked = cgutils.unpack_tuple(inside, packed, count=len(arguments))
+        context.call_conv.call_function(inside, loop, types.none, kinds, [job, jobs, *unpacked])
+        inside.ret_void()
+        addresses = [builder.ptrtoint(pointer, cgutils.intp_t) for pointer in (worker, parcel)]
+        return context.make_tuple(builder, signature.return_type, addresses)
 
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            parcel = cgutils.alloca_once_value(builder, values[0])
-            worker = ir.Function(builder.module, _THREE_INTEGERS, builder.module.get_unique_name("worker"))
-            worker.linkage = "internal"
-            inside = ir.IRBuilder(worker.append_basic_block())
-            job, jobs, place = worker.args
-            unpacked = cgutils.unpack_tuple(
-                inside, inside.load(inside.inttoptr(place, parcel.type), typ=values[0].type)
-            )
-            context.add_linking_libs([machine_code.library])
-            context.call_internal_no_propagate(
-                inside, machine_code.fndesc, machine_code.signature, [job, jobs, *unpacked]
-            )
-            inside.ret_void()
-            addresses = [builder.ptrtoint(pointer, cgutils.intp_t) for pointer in (worker, parcel)]
-            return context.make_tuple(builder, signature.return_type, addresses)
-
-        return types.UniTuple(types.intp, 2)(arguments), generate
-
-    return pack
+    return types.UniTuple(types.intp, 2)(types.intp, arguments), generate
 
 
-pack: Any  # each kernel gets a copy of `_launch`, with this name bound to its own packer
-
-
-def _launch(threaded_caller: int, jobs: int, arguments: tuple[Any, ...]) -> None:
-    worker, parcel = pack(arguments)  # noqa: F821
-    if jobs == 1:
-        _call(worker, 0, 1, parcel)
-    else:
-        _call(threaded_caller, worker, jobs, parcel)
+def _launch(threaded_caller: int, loop_address: int, jobs: int, arguments: tuple[Any, ...]) -> None:
+    worker, parcel = _pack(loop_address, arguments)
+    _call(threaded_caller, worker, jobs, parcel)
 
 
 class Kernel:
@@ -122,14 +111,29 @@ class Kernel:
         self._loop = loop
         self._uses = uses
         self._failed = False
+        self._addresses: dict[bytes, int] = {}  # of the loop's machine code, by the types of its arguments
+
+    @functools.cached_property
+    def _name(self) -> str:
+        """Machine code is linked by name. Versions that shared one would call each other once loaded from the cache."""
+        return cache_name([self._loop, *self._uses])
+
+    @functools.cached_property
+    def _compiled(self) -> Any:
+        return jit(renamed(self._loop, self._name), error_model="numpy", _nrt=False)
 
     @functools.cached_property
     def _launcher(self) -> Any:
-        # Machine code is linked by this name. Versions that shared it would call each other once loaded from the cache.
-        name = cache_name([self._loop, *self._uses])
-        options = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-        loop = numba.njit(renamed(self._loop, name), **options)
-        return jit(renamed(_launch, f"launch_{name}", pack=_packer(loop)))
+        return jit(renamed(_launch, f"launch_{self._name}"))
+
+    def _address(self, arguments: tuple[Any, ...]) -> int:
+        key = compute_fingerprint(arguments)
+        if key not in self._addresses:
+            kinds = types.intp, types.intp, *map(numba.typeof, arguments)
+            self._compiled.compile(kinds)
+            code = self._compiled.overloads[kinds]
+            self._addresses[key] = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
+        return self._addresses[key]
 
     def __call__(self, size: int, *arguments: Any) -> None:
         """Run the loop. `size` is about how many values it touches."""
@@ -144,11 +148,11 @@ class Kernel:
     def _run(self, size: int, arguments: tuple[Any, ...]) -> None:
         threads = torch.get_num_threads()
         if threads == 1 or size < _PARALLEL_FROM or os.getpid() != _FIRST_PROCESS or not _pool.acquire(blocking=False):
-            self._launcher(0, 1, arguments)
+            self._compiled(0, 1, *arguments)
             return
         try:
             numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-            self._launcher(_threaded_caller().address, threads, arguments)
+            self._launcher(_threaded_caller().address, self._address(arguments), threads, arguments)
         finally:
             if torch.get_num_threads() != threads:  # starting Numba's pool resets the OpenMP count that both share
                 torch.set_num_threads(threads)

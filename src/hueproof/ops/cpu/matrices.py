@@ -22,6 +22,7 @@ VECTORS = 4 if WIDTH == 16 else 2
 PANEL = VECTORS * WIDTH
 
 _DEPTH = 160  # rows of a panel that fit in the first cache
+_COMING = 8  # rows after a block, which are fetched by turns while it is summed
 
 
 class Gathered(NamedTuple):
@@ -65,6 +66,16 @@ def _emit_prefetch(builder: Any, place: Any) -> None:
     call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, first_cache, of_data)
 
 
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to bring the values at a flat offset into cache. The offset may lie outside the array."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        _emit_prefetch(builder, address(context, builder, array, *arguments))
+
+    return types.void(array, types.intp), generate
+
+
 def _block_product(vectors: int) -> Any:
     """An intrinsic that sets or adds to `ROWS` rows of a product from `first_row`, over the depth `start` to `stop`."""
 
@@ -90,15 +101,22 @@ def _block_product(vectors: int) -> Any:
 
             # Rows past the last repeat it, and write the same sums to the same place.
             last = builder.sub(rows.nitems, index(1))
-            numbers = [builder.add(first_row, index(n)) for n in range(ROWS)]
+            numbers = [builder.add(first_row, index(n)) for n in range(ROWS + _COMING)]
             numbers = [builder.select(builder.icmp_signed("<", n, last), n, last) for n in numbers]
             lines = [builder.gep(left_start, [entry(rows, number)]) for number in numbers]
+            coming = cgutils.alloca_once(builder, left_start.type, size=_COMING)
+            for n, line in enumerate(lines[ROWS:]):
+                builder.store(line, builder.gep(coming, [index(n)]))
+            del numbers[ROWS:], lines[ROWS:]
             places = [place for number in numbers for place in vectors_of(out_start, out_step, number)]
             sums = [cgutils.alloca_once_value(builder, constant(FLOATS, 0.0)) for _ in places]
             for place in places:
                 _emit_prefetch(builder, place)
             with cgutils.for_range(builder, stop, start) as loop:
                 column = entry(columns, loop.index)
+                if vectors > 2:  # with fewer, the loop has no time to spare
+                    line = builder.load(builder.gep(coming, [builder.and_(loop.index, index(_COMING - 1))]))
+                    _emit_prefetch(builder, builder.gep(line, [column]))
                 loaded = emit_loads(builder, vectors_of(right_start, right_step, loop.index))
                 for row, line in enumerate(lines):
                     factor = broadcast(builder, builder.load(builder.gep(line, [column])))
@@ -137,21 +155,31 @@ def multiply(left: Gathered, right: Panel, out: Panel, vectors: int, adds: bool)
                 _four(left, right, out, row, start, stop, summing)
 
 
-def grid_transform(matrix: Sequence[Sequence[float]]) -> Any:
-    """An intrinsic that sets one `Grid` to `matrix @ source @ matrix.T`, unrolled and without the zero terms."""
+def _emit_sum(builder: Any, factors: np.ndarray, vectors: Sequence[Any]) -> Any:
+    # With a factor of 1 in front, every other term is one addition or one fused multiply-add.
+    terms = sorted(zip(factors.tolist(), vectors, strict=True), key=lambda term: term[0] != 1)
+    total, *others = (builder.fmul(vector, constant(FLOATS, factor), flags=FLAGS) for factor, vector in terms if factor)
+    for other in others:
+        total = builder.fadd(total, other, flags=FLAGS)
+    return total
 
-    def combine(builder: Any, vectors: Sequence[Any]) -> list[Any]:
-        sums = []
-        for row in matrix:
-            # With a factor of 1 in front, every other term is one addition or one fused multiply-add.
-            terms = sorted(zip(row, vectors, strict=True), key=lambda term: term[0] != 1)
-            total, *others = (
-                builder.fmul(vector, constant(FLOATS, float(factor)), flags=FLAGS) for factor, vector in terms if factor
-            )
-            for other in others:
-                total = builder.fadd(total, other, flags=FLAGS)
-            sums.append(total)
-        return sums
+
+def _emit_product(builder: Any, matrix: np.ndarray, vectors: Sequence[Any]) -> list[Any]:
+    """`matrix @ vectors`. Two neighbouring rows that differ only in signs share their terms."""
+    sums: list[Any] = []
+    while len(sums) < len(matrix):
+        row, *following = matrix[len(sums) : len(sums) + 2]
+        if following and np.array_equal(abs(row), abs(following[0])):
+            shared = _emit_sum(builder, (row + following[0]) / 2, vectors)
+            opposed = _emit_sum(builder, (row - following[0]) / 2, vectors)
+            sums += [builder.fadd(shared, opposed, flags=FLAGS), builder.fsub(shared, opposed, flags=FLAGS)]
+        else:
+            sums.append(_emit_sum(builder, row, vectors))
+    return sums
+
+
+def grid_transform(matrix: np.ndarray) -> Any:
+    """An intrinsic that sets one `Grid` to `matrix @ source @ matrix.T`, unrolled and without the zero terms."""
 
     @intrinsic
     def transform(_: Any, source: Any, target: Any) -> Any:
@@ -161,10 +189,10 @@ def grid_transform(matrix: Sequence[Sequence[float]]) -> Any:
                 down, across = ([builder.mul(step, ir.Constant(step.type, n)) for n in range(side)] for step in steps)
                 return [[builder.gep(builder.gep(start, [i]), [j]) for j in across] for i in down]
 
-            rows = [combine(builder, emit_loads(builder, row)) for row in places(0, len(matrix[0]))]
+            rows = [_emit_product(builder, matrix, emit_loads(builder, row)) for row in places(0, len(matrix[0]))]
             targets = zip(*places(1, len(matrix)), strict=True)
             for column, column_places in zip(zip(*rows, strict=True), targets, strict=True):
-                emit_stores(builder, column_places, combine(builder, column))
+                emit_stores(builder, column_places, _emit_product(builder, matrix, column))
 
         return types.void(source, target), generate
 

@@ -1,7 +1,7 @@
 """Memory for the results of compiled loops, and for their work.
 
 The first write to a fresh page can cost more than the loop that makes it. So large blocks come from NumPy, which asks
-for huge pages, and the latest ones to be freed are used again.
+for huge pages, and those that are freed are used again, as long as keeping them hardly raises the peak.
 """
 
 import math
@@ -15,28 +15,44 @@ from torch import Tensor
 
 # In bytes.
 _POOLED_FROM = 1 << 18
-_MOST_SPARE = 1 << 28
+_SLACK = 192 << 20  # by which spare blocks may raise the peak
+_MOST_SPARE = 1 << 30
 _CACHE_LINE = 64
 
-# By id, oldest first. Any thread may free a block at any moment, so each use of this is one atomic operation.
+# By id, oldest first. Any thread may free a block at any moment, so each use of these is one atomic operation.
 _spare: dict[int, np.ndarray] = {}
+_sizes_in_use: dict[int, int] = {}
+_most_in_use = 0
 _local = threading.local()
 
 
-def _keep(block: np.ndarray) -> None:
-    _spare[id(block)] = block
+def _trim(limit: int) -> None:
+    """Keep only the latest spare blocks, up to so many bytes."""
     kept = 0
-    for key, each in reversed(_spare.copy().items()):
-        kept += len(each)
-        if kept > _MOST_SPARE:
+    for key, block in reversed(_spare.copy().items()):
+        kept += len(block)
+        if kept > limit:
             _spare.pop(key, None)
 
 
+def _keep(block: np.ndarray) -> None:
+    _sizes_in_use.pop(id(block), None)
+    _spare[id(block)] = block
+    _trim(_MOST_SPARE)
+
+
 def _block(size: int) -> np.ndarray:
-    for key, each in reversed(_spare.copy().items()):
-        if len(each) == size and _spare.pop(key, None) is not None:
-            return each
-    return np.empty(size, np.uint8)
+    global _most_in_use
+    for key, block in reversed(_spare.copy().items()):
+        if len(block) == size and _spare.pop(key, None) is not None:
+            break
+    else:
+        in_use = sum(_sizes_in_use.copy().values()) + size
+        _most_in_use = max(_most_in_use, in_use)
+        _trim(_most_in_use + _SLACK - in_use)
+        block = np.empty(size, np.uint8)
+    _sizes_in_use[id(block)] = size
+    return block
 
 
 def _aligned(block: np.ndarray, size: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """How a group convolution is cut into bands and tiles, and shared among threads.
 
-A tile is one pixel of output, or with Winograd's transform 4x4 of them. Teams of threads take different bands. Where
+A tile is one pixel of output, or with Winograd's transform a square of them. Teams of threads take different bands. Where
 the tiles are too few for that, the members of a team take different output channels of the same bands.
 """
 
@@ -11,17 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from hueproof.ops.arguments import Pair, Window
-from hueproof.ops.cpu import winograd
 from hueproof.ops.cpu.bands import Band, Canvas
 from hueproof.ops.cpu.lanes import WIDTH, padded
 from hueproof.ops.cpu.launch import share
-from hueproof.ops.cpu.matrices import PANEL
+from hueproof.ops.cpu.matrices import PANEL, ROWS
+from hueproof.ops.cpu.winograd import TRANSFORMS
 
 _LINE = 16  # values in a cache line
-# Filters are transformed anew for each band, so a band needs enough tiles to pay for that.
-_BAND_TILES = {"narrow": 56, "wide": 100, "direct": 400}
-_PIECE_CHANNELS = 64  # of input in a piece of Winograd's filters
-_PIECE_ROWS = 150  # channels times taps in any other piece
+# Filters are transformed anew for each band, so a band needs enough tiles to pay for that. These sizes were measured.
+_WINOGRAD_BAND_TILES = 100
+_DIRECT_BAND_TILES = 500
+_WINOGRAD_PIECE_CHANNELS = 64
+_DIRECT_PIECE_ROWS = 150  # channels times taps
+_FILTER_COST = 10  # making one point of a filter takes as long as multiplying it with so many tiles
 
 
 class Problem(NamedTuple):
@@ -33,12 +35,12 @@ class Problem(NamedTuple):
     out_channels: int
     output_size: Pair
     window: Window  # its padding is that of the top and the left, and may be negative
-    is_winograd: bool
+    tile_side: int  # of output: 1, or that of one of Winograd's tiles
     threads: int
 
 
 class Plan(NamedTuple):
-    is_winograd: bool
+    tile_side: int
     teams: int
     members: int
     bands: np.ndarray  # a row of `Band`'s fields for each
@@ -47,15 +49,15 @@ class Plan(NamedTuple):
     outputs: Canvas
     input_corners: np.ndarray  # where each tile of the largest band starts on its canvas
     output_corners: np.ndarray
-    piece_channels: int  # the most input channels in one piece of the filters
-    # A tile's inputs are one row of a matrix. These tables place its rows, and its columns by input channel and tap.
+    pieces: int  # into which the filters' input channels are cut
+    # A tile's inputs are one row of a matrix. These tables place its rows, and its columns by piece, tap and channel.
     matrix_rows: np.ndarray
     matrix_columns: np.ndarray
     # With Winograd's transform there is such a matrix for each point. These are the steps between points.
     input_point_step: int
     output_point_step: int
     filter_point_step: int
-    input_tile_step: int
+    filter_transform: np.ndarray
 
 
 class Workspace(NamedTuple):
@@ -112,49 +114,49 @@ def _canvas(
     return canvas, picture * picture_step + row * down * row_step + column * across * pixel_step
 
 
+def multiplications(batch: int, output_size: Pair, tile_side: int) -> int:
+    """What a 3x3 convolution costs with tiles of this side, for each frequency and pair of channels."""
+    tiles = batch * math.prod(math.ceil(side / tile_side) for side in output_size)
+    return (tile_side + 2) ** 2 * (math.ceil(tiles / ROWS) * ROWS + _FILTER_COST)
+
+
+def _patch_columns(problem: Problem, canvas: Canvas, pieces: int) -> np.ndarray:
+    """Where each value of a patch lies on the canvas, from the patch's corner."""
+    down, across = problem.window.dilation
+    tap_row, tap_column = np.indices(problem.window.size).reshape(2, -1, 1)
+    taps = tap_row * down * canvas.row_step + tap_column * across * canvas.pixel_step
+    return np.concatenate([(taps + share(problem.in_channels, piece, pieces)).ravel() for piece in range(pieces)])
+
+
 @functools.lru_cache(maxsize=512)
 def make_plan(problem: Problem) -> tuple[Plan, list[int]]:
     """The plan, and the size of each of a job's work arrays in the order of `Workspace`."""
-    window = problem.window
-    taps = math.prod(window.size)
-    if problem.is_winograd:
-        output_tile = Window(size=(winograd.OUTPUT_SIDE,) * 2, stride=(winograd.OUTPUT_SIDE,) * 2)
-        input_tile = Window(size=(winograd.SIDE,) * 2, stride=output_tile.stride, padding=window.padding)
-        band_tiles = _BAND_TILES["narrow" if problem.in_channels <= 64 else "wide"]
-        most_channels = _PIECE_CHANNELS
-    else:
-        output_tile = Window(size=(1, 1))
-        input_tile = window
-        band_tiles = _BAND_TILES["direct"]
-        most_channels = max(1, _PIECE_ROWS // taps)
-    tiles_down, tiles_across = (math.ceil(side / output_tile.size[0]) for side in problem.output_size)
+    is_winograd = problem.tile_side > 1
+    sides = problem.tile_side, problem.tile_side
+    output_tile = Window(size=sides, stride=sides)
+    input_tile = problem.window
+    if is_winograd:
+        input_tile = Window(size=(sides[0] + 2, sides[1] + 2), stride=sides, padding=problem.window.padding)
+    tiles_down, tiles_across = (math.ceil(side / problem.tile_side) for side in problem.output_size)
     tiles = problem.batch * tiles_down * tiles_across
 
-    vectors = padded(problem.out_channels) // WIDTH
-    teams = min(problem.threads, max(1, tiles // band_tiles))
+    band_tiles = _WINOGRAD_BAND_TILES if is_winograd else _DIRECT_BAND_TILES
+    teams = min(problem.threads, max(1, 2 * tiles // band_tiles))
     members = min(problem.threads // teams, math.ceil(problem.out_channels / PANEL))
     teams = problem.threads // members
-    bands = _bands(problem.batch, tiles_down, wanted=teams * math.ceil(tiles / teams / band_tiles))
+    bands = _bands(problem.batch, tiles_down, wanted=teams * max(1, round(tiles / teams / band_tiles)))
     largest = Band(0, max(band.pictures for band in bands), 0, max(band.rows for band in bands))
 
-    input_step = (
-        _pixel_step(problem.in_channels) if problem.is_winograd or problem.in_channels > 8 else problem.in_channels
-    )
-    output_step = _pixel_step(math.ceil(vectors / members) * WIDTH)
+    input_step = _pixel_step(problem.in_channels) if is_winograd else problem.in_channels
+    output_step = _pixel_step(math.ceil(padded(problem.out_channels) / WIDTH / members) * WIDTH)
     inputs, input_corners = _canvas(problem.frequencies, largest, tiles_across, input_tile, input_step)
     outputs, output_corners = _canvas(problem.frequencies, largest, tiles_across, output_tile, output_step)
 
-    piece_channels = min(most_channels, problem.in_channels)
-    if problem.is_winograd:
-        matrix_rows = np.arange(len(input_corners)) * input_step
-        matrix_columns = np.arange(problem.in_channels)
-    else:
-        channel, tap_row, tap_column = np.indices((problem.in_channels, *window.size)).reshape(3, -1)
-        down, across = window.dilation
-        matrix_rows = input_corners
-        matrix_columns = tap_row * down * inputs.row_step + tap_column * across * inputs.pixel_step + channel
+    taps = math.prod(problem.window.size)
+    piece_channels = _WINOGRAD_PIECE_CHANNELS if is_winograd else max(1, _DIRECT_PIECE_ROWS // taps)
+    pieces = math.ceil(problem.in_channels / piece_channels)
     plan = Plan(
-        is_winograd=problem.is_winograd,
+        tile_side=problem.tile_side,
         teams=min(teams, len(bands)),
         members=members,
         bands=np.array(bands, np.intp),
@@ -163,19 +165,19 @@ def make_plan(problem: Problem) -> tuple[Plan, list[int]]:
         outputs=outputs,
         input_corners=input_corners,
         output_corners=output_corners,
-        piece_channels=piece_channels,
-        matrix_rows=matrix_rows,
-        matrix_columns=matrix_columns,
+        pieces=pieces,
+        matrix_rows=np.arange(len(input_corners)) * input_step if is_winograd else input_corners,
+        matrix_columns=np.arange(problem.in_channels) if is_winograd else _patch_columns(problem, inputs, pieces),
         input_point_step=_odd_lines(len(input_corners) * input_step),
         output_point_step=_odd_lines(len(input_corners) * PANEL),
-        filter_point_step=_odd_lines(piece_channels * PANEL),
-        input_tile_step=input_step,
+        filter_point_step=_odd_lines(math.ceil(problem.in_channels / pieces) * PANEL),
+        filter_transform=TRANSFORMS[problem.tile_side].filters if is_winograd else np.empty((0, 3), np.float32),
     )
-    points_across = winograd.SIDE if problem.is_winograd else 0
+    points_across = len(plan.filter_transform)
     sizes = [
         problem.frequencies * inputs.frequency_step,
         problem.frequencies * outputs.frequency_step,
-        piece_channels * taps * PANEL,
+        taps * plan.filter_point_step,
         points_across**2 * plan.input_point_step,
         points_across**2 * plan.output_point_step,
         points_across * plan.filter_point_step,

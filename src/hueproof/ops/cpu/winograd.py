@@ -1,120 +1,155 @@
-"""Winograd's F(4x4, 3x3): a 4x4 tile of a 3x3 convolution from 36 multiplications in place of 144.
+"""Winograd's 3x3 convolution: a 4x4 tile of output from 36 multiplications in place of 144, or a 5x5 one from 49.
 
-A 6x6 tile of input and a filter are each transformed to 6x6 points. There the convolution is one matrix product over
-the channels for each point, whose results transform back to the output (Lavin and Gray, 2016).
+A tile of input and a filter are each transformed to a square of points. There the convolution is one matrix product
+over the channels for each point, and the results transform back to the output (Lavin and Gray, 2016).
 """
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
+from numpy.polynomial.polynomial import polyfromroots
 
-from hueproof.ops.cpu.bands import Canvas
-from hueproof.ops.cpu.lanes import WIDTH, load, store
+from hueproof.ops.cpu.lanes import WIDTH, load, spread, store
 from hueproof.ops.cpu.launch import subroutine
-from hueproof.ops.cpu.matrices import PANEL, Grid, Panel, grid_transform
+from hueproof.ops.cpu.matrices import PANEL, Grid, grid_transform
 
-SIDE = 6  # of a tile of input, and of the points
-OUTPUT_SIDE = 4
 
-# From the points 0, ±1, ±2 and infinity.
-_INPUT = np.array(
-    [
-        [4, 0, -5, 0, 1, 0],
-        [0, -4, -4, 1, 1, 0],
-        [0, 4, -4, -1, 1, 0],
-        [0, -2, -1, 2, 1, 0],
-        [0, 2, -1, -2, 1, 0],
-        [0, 4, 0, -5, 0, 1],
-    ]
-)
-_OUTPUT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
-_FILTER = np.float32(np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24)
+class Transforms(NamedTuple):
+    """Along one axis, `y = outputs @ ((filters @ w) * (inputs @ x))`."""
 
-_from_input = grid_transform(_INPUT.tolist())
-_to_output = grid_transform(_OUTPUT.tolist())
-_from_output = grid_transform(_OUTPUT.T.tolist())
+    inputs: np.ndarray
+    filters: np.ndarray
+    outputs: np.ndarray
+
+
+def _transforms(points: Sequence[float]) -> Transforms:
+    """From evaluating polynomials at these points and at infinity."""
+    others = [[other for other in points if other != point] for point in points]
+    scales = np.array([np.prod(np.subtract(point, rest)) for point, rest in zip(points, others, strict=True)])
+    output_side = len(points) - 1
+    return Transforms(
+        inputs=np.array([*(np.append(polyfromroots(rest), 0) for rest in others), polyfromroots(points)]),
+        filters=np.float32([*(np.vander(points, 3, increasing=True) / scales[:, None]), [0, 0, 1]]),
+        outputs=np.array([*np.vander(points, output_side, increasing=True), np.eye(output_side)[-1]]).T,
+    )
+
+
+# By the side of a tile of output. With these points a layer's relative error is about 1e-6 and 2e-6 in float32.
+# Larger tiles lose more digits and save little.
+TRANSFORMS = {4: _transforms([0, 5 / 8, -5 / 8, 3 / 2, -3 / 2]), 5: _transforms([0, 1, -1, 1 / 2, -1 / 2, 3])}
+
+_from_input_4, _from_input_5 = (grid_transform(each.inputs) for each in TRANSFORMS.values())
+_to_output_4, _to_output_5 = (grid_transform(each.outputs) for each in TRANSFORMS.values())
+_from_output_4, _from_output_5 = (grid_transform(each.outputs.T) for each in TRANSFORMS.values())
+
+
+class Tiles(NamedTuple):
+    """Tiles in two forms: as pixels on a canvas, and as one row of each point's matrix."""
+
+    output_side: int
+    channels: int
+    canvas: np.ndarray
+    at: int
+    corners: np.ndarray  # of each tile, from `at`
+    row_step: int
+    pixel_step: int
+    points: np.ndarray
+    point_step: int
+    tile_step: int
 
 
 @subroutine
-def cut_inputs(pixels: Panel, canvas: Canvas, corners: np.ndarray, channels: int, points: Panel, step: int) -> None:
-    """Transform the tile at each corner of a canvas into one row of each of 36 matrices, which lie `step` apart."""
-    for tile in range(len(corners)):
-        for channel in range(0, channels, WIDTH):
-            source = Grid(pixels.values, pixels.at + corners[tile] + channel, canvas.row_step, canvas.pixel_step)
-            target = Grid(points.values, points.at + tile * points.row_step + channel, SIDE * step, step)
-            _from_input(source, target)
+def _both_forms(tiles: Tiles, tile: int, channel: int) -> tuple[Grid, Grid]:
+    pixels = Grid(tiles.canvas, tiles.at + tiles.corners[tile] + channel, tiles.row_step, tiles.pixel_step)
+    point_row_step = (tiles.output_side + 2) * tiles.point_step
+    return pixels, Grid(tiles.points, tile * tiles.tile_step + channel, point_row_step, tiles.point_step)
 
 
 @subroutine
-def paste_outputs(points: Panel, step: int, channels: int, pixels: Panel, canvas: Canvas, corners: np.ndarray) -> None:
-    """Transform one row of each of 36 matrices into the tile of output at each corner."""
-    for tile in range(len(corners)):
-        for channel in range(0, channels, WIDTH):
-            source = Grid(points.values, points.at + tile * points.row_step + channel, SIDE * step, step)
-            target = Grid(pixels.values, pixels.at + corners[tile] + channel, canvas.row_step, canvas.pixel_step)
-            _to_output(source, target)
+def cut_inputs(tiles: Tiles) -> None:
+    """From pixels of input to points."""
+    for tile in range(len(tiles.corners)):
+        for channel in range(0, tiles.channels, WIDTH):
+            pixels, points = _both_forms(tiles, tile, channel)
+            if tiles.output_side == 4:
+                _from_input_4(pixels, points)
+            else:
+                _from_input_5(pixels, points)
 
 
 @subroutine
-def cut_outputs(pixels: Panel, canvas: Canvas, corners: np.ndarray, channels: int, points: Panel, step: int) -> None:
+def paste_outputs(tiles: Tiles) -> None:
+    """From points to pixels of output."""
+    for tile in range(len(tiles.corners)):
+        for channel in range(0, tiles.channels, WIDTH):
+            pixels, points = _both_forms(tiles, tile, channel)
+            if tiles.output_side == 4:
+                _to_output_4(points, pixels)
+            else:
+                _to_output_5(points, pixels)
+
+
+@subroutine
+def cut_outputs(tiles: Tiles) -> None:
     """The backward pass of `paste_outputs`."""
-    for tile in range(len(corners)):
-        for channel in range(0, channels, WIDTH):
-            source = Grid(pixels.values, pixels.at + corners[tile] + channel, canvas.row_step, canvas.pixel_step)
-            target = Grid(points.values, points.at + tile * points.row_step + channel, SIDE * step, step)
-            _from_output(source, target)
+    for tile in range(len(tiles.corners)):
+        for channel in range(0, tiles.channels, WIDTH):
+            pixels, points = _both_forms(tiles, tile, channel)
+            if tiles.output_side == 4:
+                _from_output_4(pixels, points)
+            else:
+                _from_output_5(pixels, points)
+
+
+class FilterPoints(NamedTuple):
+    """A piece of the filters in two forms: as 3x3 taps, and as one row of points. All rows would not stay in cache."""
+
+    matrix: np.ndarray  # `Transforms.filters`
+    in_channels: int
+    out_channels: int
+    piece: np.ndarray
+    tap_step: int
+    points: np.ndarray
+    point_step: int
 
 
 @subroutine
-def transform_filters(piece: np.ndarray, channels: int, outputs: int, row: int, points: np.ndarray, step: int) -> None:
-    """One row of the filters' points, as six panels that lie `step` apart. All 36 would not stay in cache."""
-    upper, middle, lower = _FILTER[row, 0], _FILTER[row, 1], _FILTER[row, 2]
-    for channel in range(channels):
-        for output in range(0, outputs, WIDTH):
-            at = channel * 9 * PANEL + output
-            a = load(piece, at, WIDTH) * upper
-            b = load(piece, at + PANEL, WIDTH) * upper
-            c = load(piece, at + 2 * PANEL, WIDTH) * upper
-            a += load(piece, at + 3 * PANEL, WIDTH) * middle
-            b += load(piece, at + 4 * PANEL, WIDTH) * middle
-            c += load(piece, at + 5 * PANEL, WIDTH) * middle
-            a += load(piece, at + 6 * PANEL, WIDTH) * lower
-            b += load(piece, at + 7 * PANEL, WIDTH) * lower
-            c += load(piece, at + 8 * PANEL, WIDTH) * lower
-            near = (a + c) * (-1 / 6)
-            far = a * (1 / 24) + c * (1 / 6)
-            to = channel * PANEL + output
-            store(points, to, WIDTH, a * 0.25)
-            store(points, to + step, WIDTH, near - b * (1 / 6))
-            store(points, to + 2 * step, WIDTH, near + b * (1 / 6))
-            store(points, to + 3 * step, WIDTH, far + b * (1 / 12))
-            store(points, to + 4 * step, WIDTH, far - b * (1 / 12))
-            store(points, to + 5 * step, WIDTH, c)
-
-
-@subroutine
-def gather_filter_gradient(
-    of_points: np.ndarray, step: int, channels: int, outputs: int, row: int, of_piece: np.ndarray
-) -> None:
-    """The backward pass of `transform_filters`. Row 0 sets the piece's gradient, and later rows add to it."""
-    for channel in range(channels):
-        for output in range(0, outputs, WIDTH):
-            at = channel * PANEL + output
-            at_one = load(of_points, at + step, WIDTH)
-            at_minus_one = load(of_points, at + 2 * step, WIDTH)
-            at_two = load(of_points, at + 3 * step, WIDTH)
-            at_minus_two = load(of_points, at + 4 * step, WIDTH)
-            near = (at_one + at_minus_one) * (-1 / 6)
-            far = at_two + at_minus_two
-            a = near + far * (1 / 24) + load(of_points, at, WIDTH) * 0.25
-            b = (at_minus_one - at_one) * (1 / 6) + (at_two - at_minus_two) * (1 / 12)
-            c = near + far * (1 / 6) + load(of_points, at + 5 * step, WIDTH)
+def transform_filters(filters: FilterPoints, row: int) -> None:
+    """From the taps to this row of points."""
+    matrix = filters.matrix
+    step = filters.tap_step
+    for channel in range(filters.in_channels):
+        for at in range(channel * PANEL, channel * PANEL + filters.out_channels, WIDTH):
+            left = middle = right = spread((0.0,))
             for tap_row in range(3):
-                to = (channel * 9 + tap_row * 3) * PANEL + output
-                factor = _FILTER[row, tap_row]
-                if row == 0:
-                    store(of_piece, to, WIDTH, a * factor)
-                    store(of_piece, to + PANEL, WIDTH, b * factor)
-                    store(of_piece, to + 2 * PANEL, WIDTH, c * factor)
-                elif factor != 0:
-                    store(of_piece, to, WIDTH, load(of_piece, to, WIDTH) + a * factor)
-                    store(of_piece, to + PANEL, WIDTH, load(of_piece, to + PANEL, WIDTH) + b * factor)
-                    store(of_piece, to + 2 * PANEL, WIDTH, load(of_piece, to + 2 * PANEL, WIDTH) + c * factor)
+                tap = at + 3 * tap_row * step
+                factor = matrix[np.uintp(row), tap_row]
+                left += load(filters.piece, tap, WIDTH) * factor
+                middle += load(filters.piece, tap + step, WIDTH) * factor
+                right += load(filters.piece, tap + 2 * step, WIDTH) * factor
+            for column in range(len(matrix)):
+                point = left * matrix[column, 0] + middle * matrix[column, 1] + right * matrix[column, 2]
+                store(filters.points, at + column * filters.point_step, WIDTH, point)
+
+
+@subroutine
+def gather_filter_gradient(filters: FilterPoints, row: int) -> None:
+    """The backward pass of `transform_filters`. Row 0 sets the taps' gradient, and later rows add to it."""
+    matrix = filters.matrix
+    step = filters.tap_step
+    for channel in range(filters.in_channels):
+        for at in range(channel * PANEL, channel * PANEL + filters.out_channels, WIDTH):
+            left = middle = right = spread((0.0,))
+            for column in range(len(matrix)):
+                point = load(filters.points, at + column * filters.point_step, WIDTH)
+                left += point * matrix[column, 0]
+                middle += point * matrix[column, 1]
+                right += point * matrix[column, 2]
+            for tap_row in range(3):
+                tap = at + 3 * tap_row * step
+                factor = matrix[np.uintp(row), tap_row]
+                for values in (left, middle, right):
+                    earlier = load(filters.piece, tap, WIDTH) if row > 0 else spread((0.0,))
+                    store(filters.piece, tap, WIDTH, earlier + values * factor)
+                    tap += step
