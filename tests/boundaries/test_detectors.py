@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
@@ -9,7 +12,8 @@ from hueproof import boundaries
 from hueproof.boundaries import filter_banks as banks
 from hueproof.boundaries import tiles
 from hueproof.boundaries.label_maps import SPACES, Clusters, grey_of
-from hueproof.data import to_float
+from hueproof.color import ACTIONS
+from hueproof.data import to_bytes, to_float
 
 
 @pytest.fixture(scope="module")
@@ -78,3 +82,14 @@ def test_colour_spaces_differ(photo):
     assert len({float(boundaries.detect(photo[:, :50, :50], "pb-lite", space=space).sum()) for space in SPACES}) == len(
         SPACES
     )
+
+
+def test_the_learned_detector_holds_in_dim_light_and_older_ones_stay_as_they_were(photo, tmp_path):
+    older = shutil.copytree(Path(boundaries.__file__).with_name("weights"), tmp_path / "older")
+    (older / "detector.json").write_text('{"format": 1}')
+    dim = to_float(to_bytes(ACTIONS["exposure"](photo, -3.0)))
+
+    def change(model):
+        return (boundaries.detect(dim, model=model) - boundaries.detect(photo, model=model)).square().mean()
+
+    assert change(None) < 0.6 * change(older)

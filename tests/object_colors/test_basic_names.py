@@ -68,6 +68,14 @@ def test_a_shaded_thing_is_named_by_its_paint_and_a_flat_one_as_it_is():
     assert (ball.name, flat.answer) == ("white", "silver")
 
 
+def test_a_black_thing_does_not_take_the_colour_of_a_detail():
+    pixels = np.full((48, 48, 3), 200.0)
+    pixels[4:46, 6:42] = np.random.default_rng(0).uniform(0, 40, (42, 36, 1))
+    pixels[20:28, 18:30] = (75, 55, 47)
+    (found,) = colors.predict([pixels.astype(np.uint8)])
+    assert found.answer == "black"
+
+
 def test_real_cars(real_data):
     cars = hueproof.load_data(real_data / "vcor").splits["train"].sample(500, proportional=True)
     merged = tuple({"tan": "beige", "gold": "yellow"}.get(name, name) for name in cars.classes)

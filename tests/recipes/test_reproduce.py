@@ -77,12 +77,17 @@ def test_an_interrupted_recipe_finds_its_runs_again(camelyon, tmp_path, monkeypa
 
 @pytest.mark.parametrize("module", sorted({entry.module for entry in RECIPES.values()}))
 def test_every_recipe_runs_for_a_step(module, real_data, tmp_path, monkeypatch):
-    if module == "course":
-        monkeypatch.delenv("HUEPROOF_COMPILE")  # scoring boundaries in plain Python takes longer than compiling
-        monkeypatch.setattr("hueproof.workflows.training.batch_size_for", lambda *_: 2)  # for the timings
-    names = [name for name, entry in RECIPES.items() if entry.module == module and name != "camelyon17"]
+    monkeypatch.setattr("hueproof.workflows.training.batch_size_for", lambda *_: 2)  # for the table of timings
+    tested_apart = ("camelyon17", "pb-lite")
+    names = [name for name, entry in RECIPES.items() if entry.module == module and name not in tested_apart]
     for result in list(reproduce_each(names, "smoke", tmp_path, data=real_data)):  # later ones keep earlier pages
         check(result)
+
+
+def test_the_boundary_recipe_runs(real_data, tmp_path, monkeypatch):
+    monkeypatch.delenv("HUEPROOF_COMPILE")  # scoring in plain Python takes longer than compiling
+    check(result := hueproof.reproduce("pb-lite", "smoke", tmp_path, data=real_data))
+    assert result.tables[0].rows["learned"][0] > result.tables[0].rows["sobel"][0]
 
 
 def test_a_users_folder_is_refused_and_a_failure_leaves_nothing(camelyon, tmp_path):

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from torch.nn import functional as F
 
 from hueproof.boundaries.label_maps import LabelMap
 from hueproof.boundaries.local_edges import ridge_normals, ridges, slopes, smooth
-from hueproof.color import rgb_to_lab
+from hueproof.color import ACTIONS, rgb_to_lab, rgb_to_linear
 from hueproof.errors import InputError
 from hueproof.models.layers import Layers
 from hueproof.models.store import WEIGHTS, read_description, read_tensors
@@ -23,7 +24,16 @@ _SHIPPED = Path(__file__).with_name("weights")
 _RADII = (3, 6, 12)
 _SIGMAS = (0.0, 1.5)
 _FINE_SLOPES = slice(18, 20)  # among the cues
+_LIGHT_SAMPLE = 200_000  # pixels
 _WIDTHS = (16, 32, 48, 48)  # from the finest scale to the coarsest
+
+
+def brightened(image: Tensor) -> Tensor:
+    """A dim picture (3, H, W) with its exposure raised until its highlights are nearly white, by up to 4 stops."""
+    step = math.ceil(math.sqrt(image[0].numel() / _LIGHT_SAMPLE))
+    highlight = rgb_to_linear(image[:, ::step, ::step]).amax(0).quantile(0.995)
+    stops = float((0.8 / highlight).log2().clamp(0, 4))
+    return ACTIONS["exposure"](image, stops) if stops else image
 
 
 def cues(part: Tensor, maps: Sequence[LabelMap]) -> Tensor:
@@ -46,10 +56,14 @@ def cues(part: Tensor, maps: Sequence[LabelMap]) -> Tensor:
 
 
 class Combiner(nn.Module):
-    """From cues (B, 24, H, W) to boundary logits (B, H, W), with context from three coarser scales."""
+    """From cues (B, 24, H, W) to boundary logits (B, H, W), with context from three coarser scales.
 
-    def __init__(self) -> None:
+    `brightens` says whether its cues are to be taken from the `brightened` picture. Those of version 0.1 were not.
+    """
+
+    def __init__(self, brightens: bool = True) -> None:
         super().__init__()
+        self.brightens = brightens
         unit = Layers().unit
         finest = _WIDTHS[0]
         self.down = nn.ModuleList([unit(CUES, finest, 3)])
@@ -90,9 +104,9 @@ class Combiner(nn.Module):
 
 def read_combiner(folder: Path, device: torch.device) -> Combiner:
     """Open a folder that `fit` wrote."""
-    read_description(folder, DESCRIPTION)
+    description = read_description(folder, DESCRIPTION)
     with torch.random.fork_rng([]):
-        combiner = Combiner().eval()
+        combiner = Combiner(brightens=bool(description.get("brightens"))).eval()
     try:
         combiner.load_state_dict(read_tensors(folder / WEIGHTS)[0])
     except RuntimeError:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from hueproof import processes
-from hueproof.boundaries.combiner import Combiner, cues, read_combiner, shipped_combiner
+from hueproof.boundaries.combiner import Combiner, brightened, cues, read_combiner, shipped_combiner
 from hueproof.boundaries.label_maps import SPACES, Clusters, LabelMap, grey_of
 from hueproof.boundaries.local_edges import canny, sobel
 from hueproof.boundaries.tiles import by_tiles
@@ -64,6 +64,8 @@ class Detector:
     def __call__(self, image: Tensor) -> Tensor:
         if self.method in _ON_GREY:
             return by_tiles(image, lambda part, *_: _ON_GREY[self.method](grey_of(part)))
+        if self.combiner is not None and self.combiner.brightens:
+            image = brightened(image)
         clusters = Clusters.fit(image, self.space)
 
         def in_tile(part: Tensor, rows: range, columns: range) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from hueproof import processes
-from hueproof.boundaries.combiner import CUES, DESCRIPTION, Combiner, cues
+from hueproof.boundaries.combiner import CUES, DESCRIPTION, Combiner, brightened, cues
 from hueproof.boundaries.human_boundaries import blur_notes, find_truth, read_truth
 from hueproof.boundaries.label_maps import Clusters
 from hueproof.boundaries.local_edges import smooth
@@ -85,7 +85,7 @@ def _measure(pairs: dict[Path, list[Path]]) -> tuple[list[Tensor], list[str]]:
     pixels = 0
     with task("Measuring cues", len(pairs)) as advance:
         for path, truth_files in pairs.items():
-            image = read_image(path)
+            image = brightened(read_image(path))
             pixels += image[0].numel()
             if pixels > _MOST_PIXELS:
                 raise InputError(
@@ -171,7 +171,7 @@ def _train(pairs: dict[Path, list[Path]], name: str, settings: Settings, claim: 
     def write_detector(folder: Path) -> None:
         write_tensors(folder / WEIGHTS, objective.combiner.state_dict())
         description = {"format": FORMAT, "pictures": len(pairs), "epochs": settings.epochs, "seed": settings.seed}
-        write_json(folder / DESCRIPTION, description)
+        write_json(folder / DESCRIPTION, description | {"brightens": objective.combiner.brightens})
 
     return claim.finish(run, write_detector)
 

@@ -61,6 +61,14 @@ def _restored(lightness: Tensor, ab: Tensor) -> Tensor:
     return torch.cat([lightened.clamp_min(0), 1.15 * (ab + torch.tensor([-1.0, 2.5]))], 1)
 
 
+def _within_reach(changes: Tensor, colours: Tensor) -> Tensor:
+    """Changes (B, 3) to colours, cut to what light can explain. A black coat must not take the colour of a face."""
+    lightness = colours[:, :1]
+    most_in_ab = 0.1 * lightness + 0.3 * colours[:, 1:].norm(dim=1, keepdim=True)
+    kept = (most_in_ab / changes[:, 1:].norm(dim=1, keepdim=True).clamp_min(1e-6)).clamp_max(1)
+    return torch.cat([changes[:, :1].clamp(-0.5 * lightness, 0.5 * lightness), kept * changes[:, 1:]], 1)
+
+
 @dataclass(frozen=True)
 class Samples:
     """Colours from a grid over each of a batch of objects.
@@ -147,7 +155,7 @@ class Samples:
         showing = self._favour_lit(paint) * (self.lab[..., 1:].norm(dim=2) + 3) * self.areas.square()
         lightness = _weighted_mean(self.lab[..., :1], paint)
         ab = _weighted_mean(self.lab[..., 1:], showing)
-        return colours.lerp(_restored(lightness, ab), self._shading(colours))
+        return colours + self._shading(colours) * _within_reach(_restored(lightness, ab) - colours, colours)
 
 
 def average_color(image: Image.Image, average: Average = "median") -> Tensor:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hueproof.data import Pictures, biased_color_mnist, long_tailed_color_mnist
+from hueproof.data import Data, Pictures, biased_color_mnist, long_tailed_color_mnist
 from hueproof.recipes.workbench import Workbench
 from hueproof.reporting.reproduction import Chart, Claim, Line, Reproduction, Table
 from hueproof.training import Run
@@ -74,8 +74,11 @@ def biased(bench: Workbench) -> Reproduction:
     schedule = bench.pick(quick={"epochs": 8, "batch_size": 32, "learning_rate": 0.01}, paper=_PAPER)
     networks = {"plain": _PLAIN, "equivariant": _EQUIVARIANT, "invariant": _EQUIVARIANT | {"head": "max"}}
     accuracy: dict[str, list[float]] = {name: [] for name in networks}
+    mnist = bench.standard("mnist")
+    if bench.scale == "smoke":  # painting every test digit would take longer than all the rest
+        mnist = Data.of("mnist", {split: part.take(slice(1000)) for split, part in mnist.splits.items()})
     for spread in spreads:
-        data = bench.reduced(f"biased-{spread}", biased_color_mnist(bench.standard("mnist"), spread), test=2000)
+        data = bench.reduced(f"biased-{spread}", biased_color_mnist(mnist, spread), test=2000)
         for name, settings in networks.items():
             accuracy[name].append(bench.train(data, **_SHARED, **schedule, **settings).accuracy["test"])
 
