@@ -5,7 +5,7 @@ import inspect
 import re
 from pathlib import Path
 
-MODULES = ("", ".color", ".nn", ".data", ".models", ".colors", ".boundaries")
+MODULES = ("", ".color", ".transforms", ".nn", ".data", ".models", ".colors", ".boundaries")
 HEAD = """# API reference
 
 Each public name with its arguments and the start of its docstring; `help(NAME)` has the rest. Bad input raises

@@ -5,23 +5,6 @@ import sys
 
 import pytest
 
-from hueproof.cli import main
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments):
-        try:
-            main([str(argument) for argument in arguments])
-            status = 0
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return call
-
 
 def document(outcome):
     status, out, err = outcome
@@ -39,7 +22,7 @@ def test_the_main_job(run, by_shape):
     scores = audited["sweeps"]["hue"]["scores"]
     assert len(scores) == 37 and scores[6] == scores[18] == scores[30] == audited["accuracy"]
     assert len(document(run("predict", "run", by_shape / "flat", "--top", 2, "--json"))[0]["top"]) == 2
-    assert document(run("harden", "run", by_shape, "--out", "hard", "--json"))["against"] == ["hue"]
+    assert document(run("harden", "run", by_shape, "--against", "hue", "--out", "hard", "--json"))["against"] == ["hue"]
     assert (
         document(run("pretrain", by_shape, "--method", "simsiam", "--out", "pre", *options, "--json"))["method"]
         == "simsiam"
@@ -81,7 +64,7 @@ def test_fail_under_is_a_gate_and_json_stays_clean(run, by_colour, tmp_path):
         ("audit nothing DATA", "nothing does not exist"),
         ("audit empty DATA", "not a run"),
         ("audit RUN DATA --probes heu", "Did you mean 'hue'"),
-        ("audit RUN DATA --out RUN", "report of its own"),
+        ("audit RUN DATA --out RUN", "choose another"),
         ("audit RUN DATA --limit 0", "limit"),
         ("audit RUN DATA --seed -1", "seed"),
         ("audit RUN DATA --fail-under 80", "fraction"),
@@ -89,7 +72,11 @@ def test_fail_under_is_a_gate_and_json_stays_clean(run, by_colour, tmp_path):
         ("audit RUN DATA --colour red", "--colour"),
         ("predict RUN file", "file"),
         ("predict RUN missing.png", "missing.png"),
-        ("harden RUN DATA --out RUN", "never written over"),
+        ("harden RUN DATA --out RUN", "choose another"),
+        ("harden RUN DATA --out x --to nowhere", "nowhere does not exist"),
+        ("harden RUN DATA --out x --keep-source", "--to"),
+        ("harden RUN DATA --out x --device tpu", "no device"),
+        ("drift DATA empty --out x", "holds no pictures"),
         ("export RUN --out model.bin", ".onnx"),
         ("compare empty", "not a run"),
         ("colors train one --out x", "only one colour"),
@@ -100,12 +87,12 @@ def test_fail_under_is_a_gate_and_json_stays_clean(run, by_colour, tmp_path):
         ("colors predict DATA --palette lab8", "lab810"),
         ("colors predict DATA --model RUN", "colors.json"),
         ("colors predict DATA --boxes missing.json", "missing.json does not exist"),
-        ("colors predict DATA --out RUN", "is a run"),
+        ("colors predict DATA --out RUN", "choose another"),
         ("colors score nothing DATA", "nothing is not a folder"),
         ("reproduce", "--list"),
         ("reproduce long-tial", "Did you mean 'long-tail'"),
         ("reproduce camelyon17 --data empty", "camelyon17_v1.0"),
-        ("boundaries detect DATA/flat --out DATA/flat", "would replace"),
+        ("boundaries detect DATA/flat --out DATA/flat", "is an input"),
         ("boundaries detect DATA --out x --space rgb", "pb-lite"),
         ("boundaries score empty empty", "holds no"),
         ("boundaries fit DATA --out x", "groundTruth"),
@@ -159,4 +146,6 @@ def test_the_demo_shows_the_difference(run, tmp_path):
     plain = document(run("demo", "--json"))
     _, three, every = (each["sweeps"]["hue"] for each in plain["beside"])
     assert plain["accuracy"] > 0.9 and plain["sweeps"]["hue"]["mean"] + 0.25 < three["mean"] and every["worst"] > 0.9
-    assert (tmp_path / "hueproof-demo" / "report.html").exists()
+    assert plain["story"][-1].startswith("harden --to: Ship")
+    assert run("audit", "hueproof-demo/model", "hueproof-demo/new", "--probes", "grey")[0] == 0
+    assert {"report.html", "camera.html"} <= set(os.listdir(tmp_path / "hueproof-demo"))

@@ -9,7 +9,7 @@ from hueproof.data.annotations import Boxes
 from hueproof.data.sources import InMemory
 from hueproof.models import Model
 from hueproof.tasks import Exam, unchanged
-from hueproof.tasks.class_matching import possible_matchings
+from hueproof.tasks.class_matching import possible_matchings, read_class_map
 
 
 def swap_red_and_green(images, positions):
@@ -82,3 +82,7 @@ def test_a_detector_without_names_is_matched_whether_or_not_it_counts_the_backgr
     assert (exam.task.metric, exam.unshifted.score) == ("mAP", 1)
     assert exam.run([swap_red_and_green])[0].score == pytest.approx(1 / 3)
     assert exam.illustrate(0, swap_red_and_green).answer_after == "1 changed"
+
+
+def test_a_class_map_with_a_name_in_two_unicode_forms_keeps_both_targets():
+    assert read_class_map({"caf\u00e9": 1, "cafe\u0301": 2}) == {"caf\u00e9": [1, 2]}

@@ -27,7 +27,9 @@ from hueproof.cli import (
 from hueproof.cli.output import complain, showing_progress
 from hueproof.errors import InputError
 
-BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+BAD_INPUT = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
 
 app = App(
     name="hueproof",

@@ -6,16 +6,17 @@ from hueproof.cli.output import say, say_json
 
 
 def demo(*, out: Path = Path("hueproof-demo"), json: Json = False) -> None:
-    """Train plain and equivariant networks on coloured digits, and audit them. It needs no download.
+    """Mend a model for a new camera, and compare plain and equivariant networks. It needs no download.
 
     Args:
-        out: The folder for the report.
+        out: The folder for the reports.
     """
     import hueproof
 
     result = hueproof.demo(out)
     if json:
-        say_json(result.to_json())
+        say_json({**result.to_json(), "story": result.story})
     else:
+        say(*result.story, f"Report: {out / 'camera.html'}", "", "Four networks learned digits in one hue:")
         say_scores([result, *result.beside])
         say("", f"Report: {out / 'report.html'}")

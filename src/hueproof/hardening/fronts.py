@@ -15,6 +15,7 @@ from hueproof.nn.canonical import at_least_float32, full_precision
 from hueproof.nn.fourier import differences
 from hueproof.ops.pixels import map_pixels
 
+_AMOUNTS_TRIED = 49
 _SIDE = 40  # of the thumbnail whose colours are counted
 
 
@@ -29,7 +30,9 @@ class NaturalHue(nn.Module):
     convolutions over its hue histograms, one direct and one through a hidden layer, then score each further turn.
     """
 
-    BINS, CELLS, HIDDEN = 36, 162, 96
+    BINS = 36
+    CELLS = 162
+    HIDDEN = 96
     _differences: Tensor
 
     def __init__(self) -> None:
@@ -57,8 +60,10 @@ class NaturalHue(nn.Module):
         height = tents((down / 2 + 0.5).expand(-1, _SIDE).reshape(1, -1), 3)
         outwards = tents(torch.maximum(down.abs(), across.abs()).reshape(1, -1), 2)
         # Grey has no hue, so the first knots of chroma and of saturation are left out.
-        chroma, vividness = tents((saturation * value).sqrt(), 5)[:, 1:], tents(saturation.sqrt(), 7)[:, 1:]
-        by_value, by_busyness = _pairs(chroma, tents(value, 3)), _pairs(chroma, busyness)
+        chroma = tents((saturation * value).sqrt(), 5)[:, 1:]
+        vividness = tents(saturation.sqrt(), 7)[:, 1:]
+        by_value = _pairs(chroma, tents(value, 3))
+        by_busyness = _pairs(chroma, busyness)
         sortings = (by_value, height), (by_value, busyness), (by_busyness, height), (by_busyness, outwards)
         hues = hue_tents(hue, self.BINS).mT / _SIDE**2
         histograms = [_pairs(*pair) @ hues for pair in (*sortings, (vividness, tents(value, 5)))]
@@ -109,10 +114,13 @@ class NearestShift(nn.Module):
         return torch.cat([images, images.amax(1, keepdim=True) - images.amin(1, keepdim=True)], 1).mean((2, 3))
 
     def forward(self, images: Tensor) -> Tensor:
+        reach = 1 if self.action.periodic else 1.5
+        amounts = images.new_tensor(self.action.sweep(_AMOUNTS_TRIED)) * reach
         few = F.interpolate(images.detach(), (32, 32), mode="nearest")
-        amounts = [amount * (1 if self.action.periodic else 1.5) for amount in self.action.sweep(49)]
-        misses = torch.stack([(self.measure(self.action.shift(few, x)) - self.target).norm(dim=1) for x in amounts], 1)
-        return self.action.shift(images, images.new_tensor(amounts)[misses.argmin(1)])
+        copies = few.repeat_interleave(_AMOUNTS_TRIED, 0)
+        shifted = self.action.shift(copies, amounts.repeat(few.shape[0]))
+        misses = (self.measure(shifted) - self.target).norm(dim=1).view(-1, _AMOUNTS_TRIED)
+        return self.action.shift(images, amounts[misses.argmin(1)])
 
 
 class Orbit(nn.Module):
@@ -122,7 +130,8 @@ class Orbit(nn.Module):
         super().__init__()
         if not 2 <= views <= 64:
             raise InputError(f"views must be from 2 to 64, not {views}")
-        self.action, self.views = get_action(action), views
+        self.action = get_action(action)
+        self.views = views
 
     def describe(self) -> dict[str, Any]:
         return {"action": self.action.name, "views": self.views}

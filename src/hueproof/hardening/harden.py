@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from hueproof.data import Data, Decoded, Pictures
-from hueproof.data.pictures import WHOLE
+from hueproof.data import WHOLE, Data, Decoded, Pictures
 from hueproof.drifting import Drift, measure_drift
 from hueproof.errors import InputError
 from hueproof.framing import Framing

@@ -126,7 +126,7 @@ def make_report(
         )
     verdict += [_sentence(each) for each in (on_target, shifted, unshifted) if each and str(each) not in reason]
     if not exam.task.labelled and not choice.is_unchanged:
-        verdict.append(f"Without labels, scores are agreement with the original. {kept:.1%} of its answers are kept.")
+        verdict.append(f"Without labels, scores are agreement with the original, {kept:.1%} of whose answers stay.")
     is_hurt = not choice.is_unchanged and hurts(unshifted, kept)
     if is_hurt and not keeps_source:
         verdict.append("This model is for the target only. If one model must serve both, add --keep-source.")

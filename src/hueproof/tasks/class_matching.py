@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hueproof.data.pictures import clean_name
+from hueproof.data import clean_name
 from hueproof.data.tables import read_table
 from hueproof.errors import InputError, some
 from hueproof.files import PathLike, read_json
@@ -48,13 +48,13 @@ def read_class_map(source: ClassMap) -> dict[str, list[str | int]]:
             entries[row["data"]] += [row["model"]] if row["model"] else []
     if not isinstance(entries, Mapping):
         raise InputError(f"{source} must map each of the data's classes to the model's")
-    listed = {}
+    listed: dict[str, list[str | int]] = defaultdict(list)
     for name, given in entries.items():
         targets = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
         if not all(type(target) in (str, int) for target in targets):
             raise InputError(f"the class map gives {name!r} something that is neither a class name nor a number")
-        listed[clean_name(str(name))] = targets
-    return listed
+        listed[clean_name(str(name))] += targets  # one name may come in two Unicode forms
+    return dict(listed)
 
 
 def _by_class_map(given: ClassMap, classes: Sequence[str], find: OutputFinder, count: int) -> dict[int, list[int]]:

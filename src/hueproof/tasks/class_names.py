@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from hueproof.data.pictures import clean_name
+from hueproof.data import clean_name
 
 _WORDNET_NUMBER = re.compile(r"n\d{8}(?!\d)")
 _IMAGENET_CLASSES = 1000
