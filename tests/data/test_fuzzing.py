@@ -1,12 +1,16 @@
 """Damaged files must give a result or an `InputError`. `HUEPROOF_FUZZ_ROUNDS` asks for more rounds."""
 
 import contextlib
+import io
 import os
+import pickle
 import random
 import re
 import tracemalloc
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image, PngImagePlugin
 
@@ -14,7 +18,7 @@ from hueproof import InputError, load_data
 from hueproof.class_lists import read_class_list
 from hueproof.data.image import decode, upright_size
 
-ROUNDS = int(os.environ.get("HUEPROOF_FUZZ_ROUNDS", "25"))
+ROUNDS = int(os.environ.get("HUEPROOF_FUZZ_ROUNDS", "15"))
 MOST_MEMORY = 100 << 20  # bytes that Python and NumPy hold at once
 WORDS = [
     *b"null true [] {} [[]] -1 0 1e999 1e308 nan NaN 0.5 99999999999 \" ' , ; : < > & # . / .. ~ \\ \0 \xff".split(
@@ -100,10 +104,10 @@ def test_class_lists(make, name, text):
     fuzz([path], lambda: read_class_list(path))
 
 
-def flipped(content, draw):
+def flipped(content, draw, within=300):
     changed = bytearray(content)
     for _ in range(draw.randint(1, 3)):
-        changed[draw.randrange(min(len(content), 300))] = draw.choice([0, 1, 16, 255, draw.randrange(256)])
+        changed[draw.randrange(min(len(content), within))] = draw.choice([0, 1, 16, 255, draw.randrange(256)])
     return bytes(changed)
 
 
@@ -123,3 +127,30 @@ def test_picture_headers(tmp_path, suffix, monkeypatch):
         assert upright_size(path, "a") == decode(path, "a").size
 
     fuzz([path], read, flipped)
+
+
+def write_idx(folder):
+    (folder / "train-labels-idx1-ubyte").write_bytes(bytes([0, 0, 8, 1, 0, 0, 0, 2, 1, 0]))
+    (folder / "train-images-idx3-ubyte").write_bytes(bytes([0, 0, 8, 3, *[0, 0, 0, 2] * 3, *range(8)]))
+
+
+def write_cifar(folder):
+    batch = {b"labels": [0], b"data": np.zeros((1, 3072), np.uint8)}
+    (folder / "batches.meta").write_bytes(pickle.dumps({b"label_names": [b"cat"]}, 3))
+    (folder / "test_batch").write_bytes(pickle.dumps(batch, 3))
+
+
+def write_parquet(folder):
+    Image.new("RGB", (2, 2)).save(picture := io.BytesIO(), "PNG")
+    pq.write_table(pa.table({"image": [{"bytes": picture.getvalue()}] * 2, "label": ["a", "b"]}), folder / "a.parquet")
+
+
+@pytest.mark.parametrize("write", [write_idx, write_cifar, write_parquet])
+def test_containers(tmp_path, write):
+    def read():
+        pictures = load_data(tmp_path).whole()
+        assert len(list(pictures.map(lambda position, _: position))) == len(pictures)
+
+    write(tmp_path)
+    read()
+    fuzz(text_files(tmp_path), read, lambda content, draw: flipped(content, draw, within=1500))

@@ -57,6 +57,26 @@ def test_ids_that_both_splits_use(make, labels_of):
     assert labels_of(data) == {"train": {"1": "1"}, "test": {"1": None}}
 
 
+def test_a_table_that_contradicts_the_folders_is_announced(make, labels_of):
+    data = load_data(
+        make("cat/a.png", "cat/b.png", "dog/c.png", **{"x.csv": "cat/a.png,cat\ncat/b.png,dog\ndog/c.png,dog"})
+    )
+    assert labels_of(data)["all"]["b"] == "dog"
+    assert "gives 1 pictures another class" in data.notes()[0]
+
+
+def test_numbers_in_one_split_and_names_in_another(make, labels_of):
+    root = make("train/cat/a.png", "train/dog/b.png", "val/c.png", **{"val.txt": "c.png 1"})
+    with pytest.raises(InputError, match="--class-names"):
+        load_data(root)
+    assert labels_of(load_data(root, class_names=["cat", "dog"])) == {"train": PETS, "validation": {"c": "dog"}}
+
+
+def test_a_row_for_each_label(make, labels_of):
+    root = make("a.png", **{"x.csv": "path,label\na.png,cat\na.png,dog"})
+    assert labels_of(load_data(root, label_separator=";")) == {"all": {"a": ["cat", "dog"]}}
+
+
 def test_a_fold_is_not_a_class(make, labels_of):
     root = make("a.png", "b.png", **{"x.csv": "path,sick,fold\na.png,1,1\nb.png,0,0"})
     assert labels_of(load_data(root)) == {"all": {"a": "1", "b": "0"}}
@@ -86,7 +106,8 @@ def test_tiny_imagenet(make, labels_of):
     [
         (["train", "id_val", "ood_val"], {"train", "id_val", "ood_val"}),
         (["train2017", "val2017"], {"train", "validation"}),
-        (["seg_train", "seg_test"], {"train", "test"}),
+        (["seg_train/seg_train", "seg_test", "seg_pred"], {"train", "test", "seg_pred"}),
+        (["archive/pets/train", "archive/pets/test"], {"train", "test"}),
         (["data/train", "data/test", "data/dusk"], {"train", "test", "dusk"}),
     ],
 )
@@ -119,6 +140,8 @@ def test_classes_that_sound_like_splits(make):
         ("labels.csv", "x,y\n1,2"),
         ("labels.csv", "path,shape,material\ncat/a.png,round,wood"),
         ("labels.csv", "path,label\nother.png,cat"),
+        ("val_labels.txt", "0\n1"),
+        ("masks/a.npy", "?"),
         ("cat/a.txt", "0 .5 .5 .2 .2"),
         ("cat/a.xml", "<annotation></annotation>"),
         ("cat/notes.csv", "path,label\na.png,dog"),
@@ -135,6 +158,8 @@ def test_folder_names_never_stand_in_for_a_label_file(make, labels_of, name, tex
 def test_files_that_hold_no_labels_do_not_stop_anything(make, labels_of):
     files = {
         "README.txt": "Pictures such as cat/a.png are in class folders.\nHave fun.\nBye.",
+        "LICENSE.txt": "cat/a.png CC-BY by Ann\ndog/b.png CC-BY by Bo",
+        "predictions.csv": "path,class\ncat/a.png,dog\ndog/b.png,dog",
         "classes.txt": "cat\ndog",
         "labels.txt": "cat\ndog",
         "label_map.json": {"0": "cat", "1": "dog"},

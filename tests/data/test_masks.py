@@ -45,6 +45,7 @@ def test_numbers_palettes_and_colours(make, labels_of, mask, names):
         ("images/val/a.jpg", "masks/val/a_mask.png", NAMES),
         ("images/validation/a.jpg", "annotations/validation/a.png", NAMES),
         ("img_dir/val/a.jpg", "ann_dir/val/a.png", NAMES),
+        ("val/images/a.jpg", "val/class_masks/mask_a.png", NAMES),
         ("val/a.jpg", "val_labels/a_L.png", NAMES),
         ("valid/a.jpg", "valid/a_mask.png", {"valid/_classes.csv": "Pixel Value, Class\n0, sky\n1, road\n2, car"}),
         ("JPEGImages/a.jpg", "SegmentationClass/a.png", {"ImageSets/Segmentation/val.txt": "a", **NAMES}),
@@ -93,6 +94,13 @@ def test_each_file_may_have_its_own_palette(make, labels_of):
     }
     data = load_data(make(**{"images/a.png": PICTURE, "images/b.png": PICTURE}, **masks, **NAMES))
     assert labels_of(data)["all"] == {"a": EXPECTED, "b": EXPECTED}
+
+
+def test_a_table_of_pictures_and_masks(make, labels_of):
+    files = {"in/a.png": PICTURE, "out/7.png": NUMBERS, "x.csv": "image,mask\nin/a.png,out/7.png"}
+    data = load_data(make(**files, **NAMES))
+    assert labels_of(data) == {"all": {"a": EXPECTED}}
+    assert not data.notes()
 
 
 def test_a_table_beside_masks_gives_the_groups(make):

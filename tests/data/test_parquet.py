@@ -1,3 +1,4 @@
+import datetime
 import io
 import json
 
@@ -71,6 +72,11 @@ def test_columns_several_labels_boxes_and_masks(tmp_path, labels_of):
     assert first("c.parquet", label=[stored(np.full((10, 20), 2, np.uint8))]) == ["2"] * 200
     sites = save(tmp_path / "d.parquet", {"site": {"names": ["north", "south"]}}, label=[0, 1], site=[1, 0])
     assert load_data(sites).whole().groups("site").tolist() == ["south", "north"]
+
+
+def test_a_column_of_dates(tmp_path):
+    path = save(tmp_path / "a.parquet", label=[0], taken=[datetime.date(2020, 1, 2)])
+    assert load_data(path).whole().groups("taken").tolist() == ["2020-01-02"]
 
 
 def test_a_folder_of_arrow_files(tmp_path):

@@ -1,6 +1,8 @@
 """The Python version of CIFAR-10 and CIFAR-100, as its authors publish it."""
 
+import io
 import pickle
+import pickletools
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +39,13 @@ class _Unpickler(pickle.Unpickler):
 
 
 def _read(path: Path) -> dict[str, Any]:
-    with path.open("rb") as stream:
-        return {_bytes_of(key).decode(): value for key, value in _Unpickler(stream, encoding="bytes").load().items()}
+    content = path.read_bytes()
+    # The unpickler sets memory aside for whatever length or place the file states, so those are checked first.
+    for operation, argument, _ in pickletools.genops(content):
+        if operation.name in ("PUT", "LONG_BINPUT", "FRAME") and argument and argument > len(content):
+            raise pickle.UnpicklingError(f"{path.name} is damaged")
+    batch = _Unpickler(io.BytesIO(content), encoding="bytes").load()
+    return {_bytes_of(key).decode(): value for key, value in batch.items()}
 
 
 def is_cifar(path: Path) -> bool:

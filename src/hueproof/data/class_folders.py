@@ -17,7 +17,12 @@ _NOT_CLASSES = (*PICTURE_FOLDERS, "unlabeled", "unlabelled", "unknown")
 def _offer_second_level(classes: list[Folder], reader: Reader) -> None:
     """In `site/class/1.jpg`, every folder has the same folders."""
     inner = {tuple(each.name for each in folder.folders) for folder in classes}
-    if len(inner) == 1 and len(names := inner.pop()) > 1 and not any(folder.pictures for folder in classes):
+    if (
+        len(classes) > 1
+        and len(inner) == 1
+        and len(names := inner.pop()) > 1
+        and not any(folder.pictures for folder in classes)
+    ):
         reader.remark(
             f"The classes are the first level of folders, such as {classes[0].name!r}. "
             f"If they are the second, such as {names[0]!r}, give --label-column 2."

@@ -15,7 +15,19 @@ from hueproof.files import PathLike
 from hueproof.outputs import is_output_folder
 
 # Folders whose names say only that they hold pictures.
-PICTURE_FOLDERS = ("images", "jpegimages", "image", "imgs", "img", "imgdir", "pictures", "photos", "frames", "data")
+PICTURE_FOLDERS = (
+    "images",
+    "jpegimages",
+    "image",
+    "imgs",
+    "img",
+    "imgdir",
+    "pictures",
+    "photos",
+    "frames",
+    "data",
+    "leftimg8bit",
+)
 
 _DEEPEST = 100  # levels of folders
 

@@ -72,6 +72,10 @@ def _parse_json(path: Path, reader: Reader) -> BoxList | Table:
     if isinstance(document, dict) and document and all(map(has_picture_suffix, document)):
         records = [{"path": name, "label": label} for name, label in document.items()]
         return table_of_records(path, list(enumerate(records, 1)), "record")
+    by_class = document if isinstance(document, dict) else {}
+    if by_class and all(isinstance(names, list) and names and isinstance(names[0], str) for names in by_class.values()):
+        records = [{"path": name, "label": label} for label, names in by_class.items() for name in names]
+        return table_of_records(path, list(enumerate(records, 1)), "record")
     raise InputError(f"{path} is not as COCO, CreateML, Label Studio or LabelMe has it, nor a list of records")
 
 

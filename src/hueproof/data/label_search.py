@@ -31,6 +31,7 @@ from hueproof.errors import InputError
 Stems = Callable[[], Collection[str]]  # gives the names of a set's pictures, without their suffixes
 
 _NOT_LABELS = re.compile(r"submission|^(captions|person_keypoints|stuff|panoptic)_", re.I)
+_ANSWERS = re.compile(r"pred(s|ict|$)|results?|outputs?", re.I)  # a model's, in a table
 _SNIFFED = 20  # files of a kind in a folder
 
 
@@ -121,6 +122,19 @@ def _read_masks_by_split(masks: Sequence[Folder], folder: Folder, reader: Reader
     return dividing.gathered(parts)
 
 
+def _holds_something_else(path: Path) -> bool:
+    is_answers = path.suffix.lower() in TABLES and _ANSWERS.search(path.stem) and not says_labels(path)
+    return bool(is_answers or _NOT_LABELS.search(path.stem))
+
+
+def _holds_sidecars(inner: Folder, stems: Stems) -> bool:
+    """A folder that is named for labels counts even if they look wrong, so that its reader can say what is wrong."""
+    if plain_heading(inner.name) in LABEL_FOLDERS:
+        files = inner.all_files()
+        return has_sidecars(files) or any(_of_one_picture(path, stems) for path in files)
+    return not inner.has_pictures() and has_sidecars(inner.all_files(), stems)
+
+
 def find_labels(folder: Folder, reader: Reader) -> list[Labels]:
     """The sets of labels that belong to this folder itself, with the usual one first."""
     stems = stems_in(folder)
@@ -135,19 +149,18 @@ def find_labels(folder: Folder, reader: Reader) -> list[Labels]:
         return [Labels(files[0], lambda: _read_files(files, folder, reader))] if files else []
 
     project_files = sorted(filter(is_project, folder.files), key=lambda path: path.stem not in ("data", "dataset"))
+    if project_files and folder.has_pictures() and not any(x.suffix.lower() == ".txt" for x in folder.all_files()):
+        project_files = []  # a project that classifies has only class folders
     projects = [Labels(path, functools.partial(read_project, path, reader)) for path in project_files]
 
     apart = [inner for inner in folder.folders if plain_heading(inner.name) in LABEL_FOLDERS]
-    sidecars = [
-        in_folder(inner)
-        for inner in apart
-        if has_sidecars(inner.all_files()) or any(_of_one_picture(path, stems) for path in inner.all_files())
-    ]
+    with_sidecars = [inner for inner in folder.folders if _holds_sidecars(inner, stems)]
+    sidecars = [in_folder(inner) for inner in sorted(with_sidecars, key=lambda inner: inner not in apart)]
     if has_sidecars(folder.files, stems) or has_sidecars([x for x in folder.files if x.suffix.lower() == ".xml"]):
         sidecars.append(in_folder(folder))
 
     with_masks = list(filter(holds_classes, mask_folders(folder)))
-    masks = [in_folder(inner) for inner in with_masks if not split_of_masks(inner)]
+    masks = [in_folder(inner) for inner in with_masks if not split_of_masks(inner) and inner not in with_sidecars]
     if by_split := list(filter(split_of_masks, with_masks)):
         masks.append(Labels(by_split[0].path, lambda: _read_masks_by_split(by_split, folder, reader)))
     if masks_beside(folder.pictures):
@@ -159,8 +172,10 @@ def find_labels(folder: Folder, reader: Reader) -> list[Labels]:
         for path in label_files_in(inner, stems)
         if not dividing.is_split_list(path) and not (masks and path.name in CLASS_LISTS)
     ]
-    reader.leave_out("files that hold no classes or boxes", (x for x in files if _NOT_LABELS.search(x.stem)))
-    files = [path for path in files if not _NOT_LABELS.search(path.stem)]
+    spare = list(filter(_holds_something_else, files))
+    reader.leave_out("files that are named as answers or as other labels", spare)
+    reader.paths += spare
+    files = [path for path in files if path not in spare]
     documents = [path for path in files if path.suffix.lower() in (".json", ".xml")]
     tables = [path for path in files if path not in documents]
 

@@ -3,6 +3,7 @@
 The rule: a label file in the folder is used, or the reading stops and names it.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +20,7 @@ from hueproof.data.idx import is_idx, read_idx
 from hueproof.data.label_files import read_label_file
 from hueproof.data.label_search import Labels, find_labels, has_sidecars, label_files_in, read_label_folder, stems_in
 from hueproof.data.mask_folders import mask_folders, masks_beside, pictures_in
-from hueproof.data.names import WHOLE, is_split_name, name_splits, plain_heading, split_word
+from hueproof.data.names import SPLIT_NAMES, WHOLE, is_split_name, name_splits, plain_heading, split_word, words_in
 from hueproof.data.pictures import Pictures
 from hueproof.data.reading import Reader
 from hueproof.data.sniffing import COLUMN_FILES, TABLES
@@ -66,13 +67,24 @@ def _add_unlisted_splits(splits: SplitPictures, folder: Folder, reader: Reader) 
         if split not in splits or not splits[split].is_labelled:
             splits[split] = _only_split(inner, reader)
             used.update(inside)
-    reader.leave_out(_UNLISTED, (path for path in pictures_in(folder) if path not in used))
+    reader.leave_out_unread(_UNLISTED, (path for path in pictures_in(folder) if path not in used))
+
+
+def _has_class_folders(folder: Folder) -> bool:
+    return any(
+        sum(bool(x.pictures) and not split_word(x.name) for x in inner.folders) > 1 for inner in folder.descend()
+    )
 
 
 def _read_labelled(folder: Folder, found: Sequence[Labels], reader: Reader) -> SplitPictures:
     usual, *others = found
-    splits = usual.read()
-    if usual.path.suffix.lower() in TABLES and set(splits) == {WHOLE} and not splits[WHOLE].is_labelled:
+    try:
+        splits = usual.read()
+    except InputError as error:
+        if usual.path.is_dir() or not _has_class_folders(folder):
+            raise
+        raise InputError(f"{error}\nTo take the class folders and pass over that file, give --labels folders") from None
+    if usual.path.suffix.lower() in (*TABLES, ".txt") and set(splits) == {WHOLE} and not splits[WHOLE].is_labelled:
         # A table of sites or captions describes the pictures, and leaves their labels to the folders.
         return _with_columns(_read_by_subfolders(folder, reader), splits)
     for other in others:
@@ -104,7 +116,10 @@ def _has_own_labels(folder: Folder, reader: Reader) -> bool:
 
 def _splits_of_any_names(filled: Sequence[Folder], reader: Reader) -> list[Folder]:
     """These show by each having its own labels. Boxes and masks beside the pictures may lie in class folders."""
-    if len({split_word(inner.name) for inner in filled}) > 1 and all(split_word(inner.name) for inner in filled):
+    worded = [inner for inner in filled if split_word(inner.name)]
+    rests = {tuple(word for word in words_in(inner.name) if word not in SPLIT_NAMES) for inner in worded}
+    are_alike = len(rests) == 1 or (len(worded) == len(filled) and all(inner.folders for inner in worded))
+    if len({split_word(inner.name) for inner in worded}) > 1 and are_alike:  # such as seg_train and seg_test
         return list(filled)
     for inner in filled:
         if has_sidecars(inner.files) or masks_beside(inner.pictures) or not _has_own_labels(inner, reader):
@@ -173,15 +188,35 @@ def _holds_data(folder: Folder) -> bool:
     return folder.has_pictures() or any(is_idx(x) or _is_parquet(x) or is_cifar(x) for x in folder.all_files())
 
 
-def _is_wrapper(only: Folder, reader: Reader) -> bool:
+def _is_wrapper(only: Folder, above: Folder, reader: Reader) -> bool:
     """Whether the only subfolder is the data set itself, as an archive unpacks, and not its only class."""
-    has_splits = sum(is_split_name(inner.name) for inner in only.folders) > 1
-    has_classes = plain_heading(only.name) in PICTURE_FOLDERS and bool(only.folders)
-    is_wrapped_twice = len(only.folders) == 1 and not only.pictures and _has_own_labels(only.folders[0], reader)
-    return has_splits or has_classes or is_wrapped_twice or not only.has_pictures() or _has_own_labels(only, reader)
+    if not only.has_pictures() or only.name == above.name or _has_own_labels(only, reader):
+        return True
+    inner = [each for each in only.folders if _holds_data(each)]
+    if only.pictures or not inner:
+        return False
+    if plain_heading(only.name) in PICTURE_FOLDERS or sum(is_split_name(each.name) for each in inner) > 1:
+        return True
+    if is_split_name(above.name):  # a split may have one class, with folders of its own
+        return False
+    return len(inner) > 1 or _is_wrapper(inner[0], only, reader)
+
+
+def _refuse_unknown_labels(folder: Folder) -> None:
+    """A folder that is named for labels, and has a file for each picture in a form that no reader knows."""
+    stems = stems_in(folder)
+    for inner in folder.folders:
+        is_named = re.search("label|mask|annot", inner.name, re.I) and not inner.has_pictures()
+        if is_named and (path := next((path for path in inner.all_files() if path.stem in stems()), None)):
+            raise InputError(
+                f"{path} is not in a form of labels that can be read. Convert {inner.path} to COCO, YOLO or "
+                "masks in PNG files; or give --labels folders or --labels none"
+            )
 
 
 def _read_by_subfolders(folder: Folder, reader: Reader) -> SplitPictures:
+    if reader.use_label_files:
+        _refuse_unknown_labels(folder)
     masks = mask_folders(folder)
     filled = [inner for inner in folder.folders if _holds_data(inner) and inner not in masks]
     if parts := _split_folders(folder, filled, reader):
@@ -190,7 +225,7 @@ def _read_by_subfolders(folder: Folder, reader: Reader) -> SplitPictures:
         beside = [*folder.pictures, *folder.files, *(inner.path for inner in folder.folders if inner not in parts)]
         reader.leave_out_unread("entries beside the splits", beside)
         return splits
-    if len(filled) == 1 and not folder.pictures and _is_wrapper(filled[0], reader):
+    if len(filled) == 1 and not folder.pictures and _is_wrapper(filled[0], folder, reader):
         return read_folder(filled[0], reader)
     if not reader.use_labels and (pictures := pictures_in(folder)):
         return {WHOLE: Pictures.of(Files(pictures, folder.path))}

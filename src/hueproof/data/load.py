@@ -13,8 +13,8 @@ from hueproof.data.class_folders import LOOSE, NESTED
 from hueproof.data.folders import find_pictures, is_picture, scan
 from hueproof.data.idx import is_idx, read_idx
 from hueproof.data.image import Decoding
+from hueproof.data.label_columns import name_numbers
 from hueproof.data.label_files import read_label_file
-from hueproof.data.label_tables import name_numbers
 from hueproof.data.layouts import read_folder, read_with_labels
 from hueproof.data.memory import read_memory, with_given_labels
 from hueproof.data.names import WHOLE
@@ -79,6 +79,18 @@ def _read_path(path: Path, reader: Reader) -> dict[str, Pictures]:
     raise InputError(f"{path} is not a folder, a picture, a Parquet file or a file of labels such as CSV or JSON")
 
 
+def _refuse_unlike_labels(name: str, splits: Mapping[str, Pictures]) -> None:
+    if len({(pictures.boxes is None, pictures.masks is None) for pictures in splits.values()}) > 1:
+        raise InputError(f"the splits of {name} have labels of different kinds: classes, boxes or masks")
+    numbered = [split for split, pictures in splits.items() if all(map(str.isdecimal, pictures.classes))]
+    named = [split for split, pictures in splits.items() if not any(map(str.isdecimal, pictures.classes))]
+    if numbered and named:
+        raise InputError(
+            f"{name}: the classes of {numbered[0]} are numbers, and those of {named[0]} are names. "
+            "Give the name of each number with --class-names"
+        )
+
+
 def _finished(name: str, splits: Mapping[str, Pictures], reader: Reader) -> Data:
     splits = {
         split: name_numbers(pictures, reader) if reader.use_labels else pictures.without_labels()
@@ -87,10 +99,8 @@ def _finished(name: str, splits: Mapping[str, Pictures], reader: Reader) -> Data
     unlabelled = [split for split, pictures in splits.items() if not pictures.is_labelled]
     if len(unlabelled) < len(splits):
         for split in unlabelled:
-            reader.remark(f"The {split} split has no labels, so it is not scored.")
-    kinds = {(x.boxes is None, x.masks is None) for x in splits.values() if x.is_labelled}
-    if len(kinds) > 1:
-        raise InputError(f"the splits of {name} have labels of different kinds: classes, boxes or masks")
+            reader.remark(f"The {split} split has no labels.")
+    _refuse_unlike_labels(name, {split: pictures for split, pictures in splits.items() if pictures.is_labelled})
     sources = [pictures.source for pictures in splits.values() if isinstance(pictures.source, Files)]
     folders = dict.fromkeys(os.path.dirname(path) for source in sources for path in source.paths)  # noqa: PTH120
     paths = [*reader.paths, *map(Path, folders)]

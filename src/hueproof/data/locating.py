@@ -106,12 +106,15 @@ class PictureIndex:
                 return None
             self.moved.append(text)
         if len(found) > 1 and split:
-            found = [path for path in found if split in map(split_word, self._folder_of(path)[-3:])] or found
+            found = [path for path in found if self._split_of(path) == split] or found
         if len(found) > 1:
             found = self._above_the_others(found)
         if len(found) > 1:
             raise InputError(f"the listed picture {text} could be {found[0]} or {found[1]}")
         return found[0]
+
+    def _split_of(self, path: Path) -> str | None:
+        return next(filter(None, map(split_word, reversed(self._folder_of(path)[-3:]))), None)
 
     def _may_have_moved(self, text: str, folders: Parts, path: Path) -> bool:
         """`day/1.jpg` is not `night/1.jpg`, but `/upload/4/1.jpg` may be `images/1.jpg`."""

@@ -5,15 +5,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hueproof.data.folders import PICTURE_FOLDERS, Folder
-from hueproof.data.locating import LABEL_FOLDERS
 from hueproof.data.names import SPLIT_NAMES, is_split_name, plain_heading, split_word
 
 MASK_ENDING = re.compile(r"[_.-](masks?|seg|segmentation|gt|labels?|L|labelTrainIds)$", re.I)
 
-_CLASS_MASKS = ("masks", "mask", "segmentationclass", "segmentations", "segmentation", "anndir", "gt", "groundtruth")
+_CLASS_MASKS = re.compile(r"masks?|labels?|ann(s|dir|otations?)?|segmentation(s|class)?|gt(fine)?|groundtruths?")
 _OTHER_MASKS = ("segmentationobject", "segmentationclassvisualization")
 _FOR_A_SPLIT = re.compile(rf"({'|'.join(SPLIT_NAMES)})(masks?|labels?|annot|annotations?|gt)")
+_ROLE = re.compile(r"(?<![a-z])(ima?ge?|rgb|leftImg8bit|mask|seg|gt|label|(gtFine_)?label(Train)?Ids)(?![a-z])", re.I)
 _BESIDE = re.compile(r"[_.-]mask\.png$", re.I)
+
+
+def without_role(stem: str) -> str:
+    """What a picture's name and its mask's share, such as the 7 of `img_7` and `mask_7`."""
+    return _ROLE.sub("", stem).strip("_.- ")
 
 
 def split_of_masks(folder: Folder) -> str | None:
@@ -37,11 +42,13 @@ def _mirrors_a_sibling(masks: Folder, folder: Folder) -> bool:
 def mask_folders(folder: Folder) -> list[Folder]:
     """The subfolders that hold masks. A name is not enough, since `mask` can be a class."""
     names = {inner: plain_heading(inner.name) for inner in folder.folders}
-    named = [inner for inner, name in names.items() if name in (*_CLASS_MASKS, *_OTHER_MASKS, *LABEL_FOLDERS)]
-    has_images = bool(named) and any(name in PICTURE_FOLDERS or is_split_name(name) for name in names.values())
-    found = [inner for inner in named if has_images or _mirrors_a_sibling(inner, folder)]
+    named = [inner for inner, name in names.items() if _CLASS_MASKS.fullmatch(name) or name in _OTHER_MASKS]
+    if any(name in PICTURE_FOLDERS for name in names.values()):
+        found = [inner for inner, name in names.items() if inner in named or name.endswith(("mask", "masks"))]
+    else:
+        found = [x for x in named if any(map(is_split_name, names.values())) or _mirrors_a_sibling(x, folder)]
     found += [inner for inner in names if (split := split_of_masks(inner)) and folder_of_split(folder, split)]
-    return [inner for inner in found if inner.has_pictures()]
+    return [inner for inner in dict.fromkeys(found) if inner.has_pictures()]
 
 
 def holds_classes(masks: Folder) -> bool:

@@ -14,7 +14,7 @@ from hueproof.class_lists import ClassList
 from hueproof.data.annotations import UNLABELLED, Masks
 from hueproof.data.image import opened, upright
 from hueproof.data.locating import PictureIndex, folder_above
-from hueproof.data.mask_folders import MASK_ENDING
+from hueproof.data.mask_folders import MASK_ENDING, without_role
 from hueproof.data.pictures import Pictures
 from hueproof.data.reading import Reader
 from hueproof.data.sources import Files, Source, stored_size
@@ -253,14 +253,23 @@ def find_class_list(masks: Path) -> Path | None:
     return None
 
 
-def read_masks(folder: Path, masks: Sequence[Path], pictures: Sequence[Path], reader: Reader) -> Pictures:
-    """The pictures that have a mask of their name, which may end in `_mask` or the like."""
+def _pictures_of(masks: Sequence[Path], folder: Path, pictures: Sequence[Path]) -> list[Path | None]:
     index = PictureIndex(pictures)
     names = [os.path.splitext(os.path.relpath(mask, folder))[0] for mask in masks]  # noqa: PTH122
     found = index.find_all(names)
     if None in found:
         shortened = index.find_all([MASK_ENDING.sub("", name) for name in names])
         found = [path or other for path, other in zip(found, shortened, strict=True)]
+    if any(found):
+        return found
+    plain = {without_role(picture.stem): picture for picture in pictures}
+    return [plain.get(without_role(mask.stem)) for mask in masks] if len(plain) == len(pictures) else found
+
+
+def read_masks(folder: Path, masks: Sequence[Path], pictures: Sequence[Path], reader: Reader) -> Pictures:
+    """The pictures that have a mask of their name, which may say that it is a mask."""
+    masks = [mask for mask in masks if mask.stem.endswith("labelTrainIds")] or masks  # Cityscapes has several kinds
+    found = _pictures_of(masks, folder, pictures)
     mask_of: dict[Path, Path] = {}
     for mask, picture in zip(masks, found, strict=True):
         if picture is None:

@@ -14,7 +14,7 @@ from hueproof.data.boxes.checking import with_boxes
 from hueproof.data.boxes.listing import BoxList, ListedPicture
 from hueproof.data.boxes.table_rows import listed_objects
 from hueproof.data.column_files import PictureColumn, open_columns
-from hueproof.data.label_tables import label_headings, labelled
+from hueproof.data.label_columns import label_headings, labelled
 from hueproof.data.locating import locate
 from hueproof.data.masks import find_class_list, with_masks
 from hueproof.data.names import WHOLE, name_splits, plain_heading, split_word

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-from hueproof.data.names import is_split_name, plain_heading
+from hueproof.data.names import is_split_name, plain_heading, split_word
 from hueproof.data.tables import ID_COLUMNS, LISTED_PICTURE, PATH_COLUMNS
 from hueproof.errors import InputError
 
@@ -15,6 +15,7 @@ SIDECARS = (".txt", ".xml", ".json")  # files with the boxes of one picture
 
 _UNREADABLE = (".xlsx", ".xls", ".ods", ".mat", ".npy", ".npz", ".pkl", ".tfrecord", ".h5")
 _SAYS_LABELS = re.compile(r"label|annot|instances|boxes|coco|metadata|truth|^_classes|^gt$", re.I)
+_PROSE = re.compile(r"licen[cs]e|readme|credits|changelog", re.I)
 _CLASS_LIST = re.compile(r"map|dict|names|colou?rs|id2label|label2id|^classes$|wnids|words|synset", re.I)
 _MENTIONS_PICTURE = re.compile(r"\w\.(jpe?g|png|tiff?|bmp|webp|gif|avif|heic|jp2|ppm|pgm)\b", re.I)
 _BOXES_IN_ONE_LINE = re.compile(r"\.\w+ (-?[\d.]+,){4}\d+(\s|$)")
@@ -71,13 +72,14 @@ def is_label_file(path: Path, stems: Callable[[], Collection[str]]) -> bool:
     suffix = path.suffix.lower()
     if suffix in _UNREADABLE:
         return says_labels(path)
-    if suffix not in LABEL_FILES:
+    if suffix not in LABEL_FILES or _PROSE.search(path.stem):
         return False
     head = _head(path)
     lines = [line.strip() for line in head.splitlines()[:50] if line.strip()]
     if suffix == ".txt":
         is_class_list = _CLASS_LIST.search(path.stem) or not (says_labels(path) or _MENTIONS_PICTURE.search(head))
-        return not is_class_list and (not lines or _is_list_of_pictures(lines, stems))
+        is_for_a_split = _SAYS_LABELS.search(path.stem) and split_word(path.stem)
+        return not is_class_list and (not lines or bool(is_for_a_split) or _is_list_of_pictures(lines, stems))
     if suffix == ".xml":
         return "<annotations" in head or says_labels(path)
     if _MENTIONS_PICTURE.search(head):

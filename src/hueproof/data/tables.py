@@ -164,7 +164,9 @@ def read_table(
 def cell_text(value: Any) -> str:
     if isinstance(value, str):
         return value.strip()
-    return "" if value is None else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return "" if value is None or value != value else str(value)  # pandas writes a gap as NaN
 
 
 def table_of_records(path: Path, records: Sequence[tuple[int, Any]], unit: str) -> Table:

@@ -1,6 +1,7 @@
 """Ultralytics' `data.yaml` and Darknet's `obj.data`, which say where each split's pictures are."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -39,10 +40,10 @@ def is_project(path: Path) -> bool:
     if path.suffix.lower() not in PROJECTS or not path.is_file():
         return False
     with path.open("rb") as stream:
-        if b"names" not in stream.read(1 << 16):
+        if not re.search(rb"names|\bnc\s*:", stream.read(1 << 16)):
             return False
     settings = _settings(path)
-    return "names" in settings and bool(_places(settings))
+    return ("names" in settings or "nc" in settings) and bool(_places(settings))
 
 
 def _resolve(listed: str, roots: list[Path]) -> Path | None:

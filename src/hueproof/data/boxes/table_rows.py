@@ -15,7 +15,8 @@ from hueproof.data.boxes.listing import (
     from_extent,
     stated_size,
 )
-from hueproof.data.label_tables import COLOR_COLUMNS, label_headings, split_of_rows
+from hueproof.data.label_columns import COLOR_COLUMNS, label_headings
+from hueproof.data.label_tables import split_of_rows
 from hueproof.data.names import plain_heading
 from hueproof.data.reading import Reader
 from hueproof.data.tables import LABEL_COLUMNS, Table, parse_json, picture_column

@@ -36,14 +36,17 @@ _SIXTH_NUMBER = (
 )
 
 
+def _has_names(path: Path) -> bool:
+    if not os.path.isfile(path):  # noqa: PTH113
+        return False
+    return path.suffix not in (".yaml", ".yml") or re.search(rb"""names["']?\s*:""", path.read_bytes()) is not None
+
+
 def _class_list_in(folder: Path, is_near: bool) -> Path | None:
-    usual = (folder / name for name in CLASS_LISTS)
-    if found := next((path for path in usual if os.path.isfile(path)), None):  # noqa: PTH113
+    if found := next(filter(_has_names, (folder / name for name in CLASS_LISTS)), None):
         return found
-    if not is_near:
-        return None
-    others = [*folder.glob("*.names"), *folder.glob("*.yaml"), *folder.glob("*.yml")]
-    lists = [path for path in others if path.suffix == ".names" or re.search(rb"(?m)^names\s*:", path.read_bytes())]
+    others = [path for pattern in ("*.names", "*.yaml", "*.yml") for path in folder.glob(pattern)] if is_near else []
+    lists = list(filter(_has_names, others))
     return lists[0] if len(lists) == 1 else None
 
 
