@@ -80,8 +80,9 @@ def _misread_pictures(subject: Subject) -> Doubt | None:
     is_sure = swapped.drop_interval(exam.unshifted)[1] < 0 or (gain >= _SURELY_BETTER and swapped.score == 1)
     if gain < _FAR_BETTER or not is_sure:
         return None
+    given, other = ("BGR", "RGB") if exam.model.load_options.get("channels") == "bgr" else ("RGB", "BGR")
     return Doubt(
-        reason=f"the model was given RGB, but seems to read BGR: with red and blue swapped, its {exam.task.metric} "
-        f"rises from {swapped.score - gain:.1%} to {swapped.score:.1%}",
-        advice="Load it with --channels bgr.",
+        reason=f"the model was given {given}, but seems to read {other}: with red and blue swapped, its "
+        f"{exam.task.metric} rises from {swapped.score - gain:.1%} to {swapped.score:.1%}",
+        advice=f"Load it with --channels {other.lower()}.",
     )

@@ -28,8 +28,16 @@ def _listed(phrases: list[str]) -> str:
 def findings(result: AuditResult, doubt: Doubt | None, advice: str) -> list[str]:
     sentences = [f"{result.verdict.capitalize()}: {_reason(result, doubt)}. {advice}"]
     if result.target is not None:
-        sentences += result.target.findings
+        sentences += _target(result.target)
     return sentences + _unshifted(result) + _shifts(result) + _groups(result) + _studies(result)
+
+
+def _target(target: Forecast) -> list[str]:
+    what_changed, *check = target.findings
+    if target.measured is None:
+        return target.findings
+    forecast = f"Without the target's labels, the forecast is {target.predicted:.1%} ({_between(target.interval)})."
+    return [what_changed, forecast, *check]
 
 
 def _on_target(result: AuditResult, target: Forecast) -> str:
