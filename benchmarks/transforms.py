@@ -72,6 +72,23 @@ def camera(board):
     peers = {"albumentations": singly(lambda x: for_arrays(image=x), arrays), "torchvision": singly(for_planes, planes)}
     add_race(board, "Camera, 32 arrays of 224 px, one by one", singly(lambda x: ours(image=x), arrays), peers, 2)
     add_race(board, "Camera, 32 tensors, one by one", singly(ours, planes), peers, 2)
+    others = {
+        "Planckian jitter": (ours, albumentations.PlanckianJitter(p=1.0), arrays),
+        "HED jitter": (
+            transforms.Stain(),
+            albumentations.HEStain(method="preset", p=1.0),
+            tiles(8, 2).movedim(1, 3).contiguous().numpy(),
+        ),
+    }
+    for name, (transform, peer, pictures) in others.items():
+        runners = [singly(lambda x, each=each: each(image=x), pictures) for each in (transform, peer)]
+        add_race(
+            board,
+            f"{type(transform).__name__}, {len(pictures)} arrays, one by one",
+            runners[0],
+            {name: runners[1]},
+            None,
+        )
     # These give the whole batch one draw, where ours gives each picture its own.
     batched = {
         "albumentations, batched": lambda: for_arrays(images=arrays),
@@ -103,7 +120,8 @@ def normalizers(board):
         pictures = tiles(count + 1, across)
         reference = pictures[0]
         patches = pictures[1:]
-        for kind in (transforms.Macenko, transforms.Reinhard, transforms.Vahadane):
+        # The only peer of Vahadane takes minutes on a batch.
+        for kind in (transforms.Macenko, transforms.Reinhard, transforms.Vahadane)[: 3 if across == 1 else 2]:
             ours = kind().fit(reference)
             peers = normalizer_peers(kind.__name__.lower(), reference, patches)
             add_race(board, f"{kind.__name__}, {count} of {96 * across} px", functools.partial(ours, patches), peers, 3)

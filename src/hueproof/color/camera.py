@@ -124,7 +124,7 @@ _CAMERA = PixelProgram(_prepare_camera, _photograph, amount_count=len(PARTS) + L
 def _white_noise() -> np.ndarray:
     """Shaped (3, L). Real dark frames show no correlation between neighbouring pixels, but some between channels."""
     independent = np.random.default_rng(0).standard_normal((3, _NOISE_LENGTH))
-    return (np.linalg.cholesky(NOISE_COVARIANCE) @ independent).astype(np.float32)
+    return Noise.pack(np.linalg.cholesky(NOISE_COVARIANCE) @ independent)
 
 
 def photograph(images: Tensor, amounts: Tensor, seeds: Tensor | None = None) -> Tensor:

@@ -8,7 +8,7 @@ Pixel = tuple[Value, Value, Value]
 Matrix = tuple[tuple[float, ...], ...]
 
 
-def _as_constant(matrix: np.ndarray) -> Matrix:
+def as_constant(matrix: np.ndarray) -> Matrix:
     """Tuples of plain numbers, which a compiled loop takes as constants."""
     return tuple(map(tuple, matrix.tolist()))
 
@@ -16,11 +16,11 @@ def _as_constant(matrix: np.ndarray) -> Matrix:
 def with_inverse(matrix: np.ndarray) -> tuple[Matrix, Matrix]:
     """A matrix and its inverse. Its rows are scaled to sum to one, so that grey stays exactly grey."""
     matrix = matrix / matrix.sum(1, keepdims=True)
-    return _as_constant(matrix), _as_constant(np.linalg.inv(matrix))
+    return as_constant(matrix), as_constant(np.linalg.inv(matrix))
 
 
 # Linear sRGB to XYZ relative to the D65 white, and to OKLab's cone responses.
-XYZ_FROM_LINEAR, _LINEAR_FROM_XYZ = with_inverse(
+XYZ_FROM_LINEAR, LINEAR_FROM_XYZ = with_inverse(
     np.array([[0.4124564, 0.3575761, 0.1804375], [0.2126729, 0.7151522, 0.0721750], [0.0193339, 0.1191920, 0.9503041]])
 )
 _CONES, _FROM_CONES = with_inverse(
@@ -37,8 +37,8 @@ _OKLAB = (
     (1.9779984951, -2.4285922050, 0.4505937099),
     (0.0259040371, 0.7827717662, -0.8086757660),
 )
-_FROM_OKLAB = _as_constant(np.linalg.inv(_OKLAB))
-_LAB_KNEE = 6 / 29
+_FROM_OKLAB = as_constant(np.linalg.inv(_OKLAB))
+LAB_KNEE = 6 / 29
 # A cube root is infinitely steep at black. Below this root, far under one 16-bit level, OKLab runs straight.
 _OKLAB_KNEE = 1e-3
 
@@ -140,12 +140,12 @@ def hsl_to_rgb(degrees: Value, saturation: Value, lightness: Value) -> Pixel:
 
 @formula
 def _lab_root(t: Value) -> Value:
-    return where(t > _LAB_KNEE**3, power(maximum(t, _LAB_KNEE**3), 1 / 3), t * (1 / (3 * _LAB_KNEE**2)) + 4 / 29)
+    return where(t > LAB_KNEE**3, power(maximum(t, LAB_KNEE**3), 1 / 3), t * (1 / (3 * LAB_KNEE**2)) + 4 / 29)
 
 
 @formula
-def _lab_cube(t: Value) -> Value:
-    return where(t > _LAB_KNEE, t * t * t, (t - 4 / 29) * (3 * _LAB_KNEE**2))
+def lab_cube(t: Value) -> Value:
+    return where(t > LAB_KNEE, t * t * t, (t - 4 / 29) * (3 * LAB_KNEE**2))
 
 
 @formula
@@ -168,7 +168,7 @@ def _encode_in_gamut(light: Pixel) -> Pixel:
 @formula
 def _lab_to_linear(lightness: Value, a: Value, b: Value) -> Pixel:
     y = (lightness + 16.0) * (1 / 116)
-    return multiply(_LINEAR_FROM_XYZ, _lab_cube(y + a * (1 / 500)), _lab_cube(y), _lab_cube(y - b * (1 / 200)))
+    return multiply(LINEAR_FROM_XYZ, lab_cube(y + a * (1 / 500)), lab_cube(y), lab_cube(y - b * (1 / 200)))
 
 
 @formula

@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from hueproof.color.formulas import as_constant
 from hueproof.ops.arithmetic import Value, clip, formula
 from hueproof.ops.recolor import PixelProgram, recolor
-from hueproof.ops.whole_pixels import Pixel, clamp, each, exp2, log2, mix
+from hueproof.ops.whole_pixels import Pixel, clamp, constant_matrix, each, exp2, log2, mix
 
 # The columns of a table of amounts.
 PARTS = ("haematoxylin", "eosin", "haematoxylin-hue", "eosin-hue")
 
 # Optical densities of haematoxylin and eosin in red, green and blue (Ruifrok and Johnston, 2001).
 STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]])
-_HAEMATOXYLIN, _EOSIN = map(tuple, STAINS.tolist())
-_HAEMATOXYLIN_IN, _EOSIN_IN = map(tuple, np.linalg.pinv(STAINS).T.tolist())
+_HAEMATOXYLIN, _EOSIN = as_constant(STAINS)
+# Gives the amounts of both stains in a density. A pixel has three channels, so there is a third row of zeros.
+_UNMIXING = as_constant(np.linalg.pinv(np.vstack([STAINS, np.zeros(3)])).T)
 
 
 @formula
@@ -49,17 +51,12 @@ def _prepare_stains(amounts: Any) -> Any:
     haematoxylin = _density_lost(_HAEMATOXYLIN, amounts[0], amounts[2])
     eosin = _density_lost(_EOSIN, amounts[1], amounts[3])
     nothing = amounts[0] * 0.0
-    unmix = (
-        (nothing + _HAEMATOXYLIN_IN[0], nothing + _HAEMATOXYLIN_IN[1], nothing + _HAEMATOXYLIN_IN[2]),
-        (nothing + _EOSIN_IN[0], nothing + _EOSIN_IN[1], nothing + _EOSIN_IN[2]),
-        (nothing, nothing, nothing),
-    )
     lost = (
         (haematoxylin[0], eosin[0], nothing),
         (haematoxylin[1], eosin[1], nothing),
         (haematoxylin[2], eosin[2], nothing),
     )
-    return unmix, lost
+    return constant_matrix(_UNMIXING, nothing), lost
 
 
 @formula

@@ -27,11 +27,6 @@ def each(function: Callable[..., Value], arguments: tuple[Any, ...]) -> Pixel:
     return function(*arguments)
 
 
-def convert(function: Callable[..., Any], pixel: Pixel) -> Pixel:
-    """`function(first, second, third)`, a formula that takes and gives the channels apart."""
-    return torch.cat(function(*pixel.split(1, 1)), 1)
-
-
 def mix(matrix: Matrix, pixel: Pixel) -> Pixel:
     """The product of a matrix and a pixel. Unlike a matrix product, it keeps its precision under autocast."""
     first, second, third = pixel.split(1, 1)
@@ -75,6 +70,18 @@ def to_light(value: Value) -> Value:
 def to_value(light: Value) -> Value:
     """Linear light as sRGB, clipped to 0..1. A compiled loop is as good."""
     return srgb.to_value(light)
+
+
+@formula
+def constant_matrix(rows: Any, like: Value) -> Matrix:
+    """Three rows of plain numbers as a setting. `like` is any finite amount."""
+    zero = like * 0.0
+    top, middle, bottom = rows
+    return (
+        (zero + top[0], zero + top[1], zero + top[2]),
+        (zero + middle[0], zero + middle[1], zero + middle[2]),
+        (zero + bottom[0], zero + bottom[1], zero + bottom[2]),
+    )
 
 
 def _of_channel(arguments: Any, channel: int) -> Any:
@@ -125,6 +132,5 @@ overload(log2, **_INLINE)(lambda value: lambda value: lane_math.log2(value))
 overload(exp2, **_INLINE)(lambda value: lambda value: lane_math.exp2(value))
 overload(sqrt, **_INLINE)(lambda value: lambda value: lane_math.square_root((value,)))
 overload(lowest, **_INLINE)(lambda pixel: lambda pixel: minimum(minimum(pixel[0], pixel[1]), pixel[2]))
-overload(convert, **_INLINE)(lambda function, pixel: lambda function, pixel: function(*pixel))
 overload(to_light, **_INLINE)(lambda value: lambda value: lane_math.to_light(value))
 overload(to_value, **_INLINE)(lambda light: lambda light: lane_math.to_value(light))

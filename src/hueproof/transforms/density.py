@@ -27,9 +27,14 @@ def from_density(density: Value, background: float) -> Value:
     return clamp(exp2(clamp(density, -1.0, None) * (-1 / math.log(2))) * (background / 255), None, 1.0)
 
 
+def to_unit_length(vectors: Tensor, dim: int | tuple[int, ...] = 2) -> Tensor:
+    """Vectors of no length stay as they are."""
+    return vectors / torch.linalg.vector_norm(vectors, dim=dim, keepdim=True).clamp_min(1e-18)
+
+
 def top_hundredth(count: Tensor) -> Tensor:
     """How many of `count` values lie above their 99th percentile."""
-    return ((count - 1).clamp_min(0) * 0.01 + 0.5).floor()
+    return (count * 0.01 + 0.49).floor()
 
 
 def haematoxylin_first(stains: Tensor) -> Tensor:
@@ -39,7 +44,7 @@ def haematoxylin_first(stains: Tensor) -> Tensor:
 
 def cosine_between(stains: Tensor) -> Tensor:
     """For stains (B, 2, 3) of unit length, shaped (B, 1, 1)."""
-    return (stains[:, :1] * stains[:, 1:]).sum(2, keepdim=True)
+    return stains.prod(1, keepdim=True).sum(2, keepdim=True)
 
 
 def share_out(alone: Tensor, stains: Tensor) -> Tensor:

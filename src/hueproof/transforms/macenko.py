@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
+from torch.linalg import cross
 
 from hueproof.color.staining import STAINS
 from hueproof.ops.arithmetic import Value, formula, maximum, where
@@ -13,7 +13,7 @@ from hueproof.ops.recolor import RANKED_WITHIN, PixelProgram, kth_largest, momen
 from hueproof.ops.whole_pixels import Pixel, each, lowest, mix
 from hueproof.transforms import density
 from hueproof.transforms.density import from_density, to_density
-from hueproof.transforms.normalizer import Normalizer, no_amounts, no_settings
+from hueproof.transforms.normalizer import Normalizer, no_amounts
 
 # The settings and the default reference that the method's implementations share.
 _BACKGROUND = 240.0
@@ -23,6 +23,11 @@ _USUAL_STRENGTHS = (1.9705, 1.0308)
 
 _USUAL_NORMAL = np.cross(*STAINS).tolist()
 _SQUARINGS = 5
+
+
+@formula
+def _no_settings(amounts: Any) -> Any:
+    return amounts
 
 
 @formula
@@ -78,24 +83,21 @@ def _macenko(pixel: Pixel, noise: Pixel, settings: Any) -> Pixel:
     return each(_value, (_mixed_density(pixel, noise, settings),))
 
 
-_TISSUE = PixelProgram(no_settings, _tissue_density, amount_count=1)
+_TISSUE = PixelProgram(_no_settings, _tissue_density, amount_count=1)
 _SLOPES = PixelProgram(_slope_matrices, _tissue_slopes, amount_count=6)
 _AMOUNTS = PixelProgram(_one_matrix, _mixed_density, amount_count=9)
 _RESTAIN = PixelProgram(_one_matrix, _macenko, amount_count=9)
 
 
-def _cross(first: Tensor, second: Tensor) -> Tensor:
-    return torch.linalg.cross(first, second, dim=-1)
-
-
 def _plane_normal(covariance: Tensor) -> Tensor:
     """The direction (B, 1, 3) of least variance. ONNX has no eigenvectors, so this is a power iteration."""
     # The adjugate has the same eigenvectors, with the smallest made the largest.
-    power = _cross(covariance.roll(-1, dims=1), covariance.roll(-2, dims=1))
+    adjugate = cross(covariance.roll(-1, dims=1), covariance.roll(-2, dims=1))
+    power = density.to_unit_length(adjugate, dim=(1, 2))
     for _ in range(_SQUARINGS):
-        power = power / power.abs().amax((1, 2), keepdim=True).clamp_min(1e-30)
-        power = power @ power
-    return F.normalize(covariance.new_tensor([_USUAL_NORMAL]) @ power, dim=2)
+        power = power.bmm(power)
+    # No plane of two stains stands at right angles to the usual one, so its normal is a safe start.
+    return density.to_unit_length((power * power.new_tensor(_USUAL_NORMAL)).sum(2)[:, None])
 
 
 class Macenko(Normalizer):
@@ -119,11 +121,11 @@ class Macenko(Normalizer):
     def measure(self, images: Tensor) -> tuple[dict[str, Tensor], Tensor]:
         tissue, mean, covariance = moments(_TISSUE, images, no_amounts(images))
         normal = _plane_normal(covariance)
-        across = F.normalize(_cross(normal, mean[:, None]), dim=2)
-        middle = _cross(across, normal)
+        across = density.to_unit_length(cross(normal, mean[:, None]))
+        middle = cross(across, normal)
         plane = torch.cat([middle, across], dim=2).flatten(1)
         slopes = kth_largest(_SLOPES, images, plane, density.top_hundredth(tissue))
-        stains = F.normalize(middle + slopes[..., None] * torch.cat([across, -across], dim=1), dim=2)
+        stains = density.to_unit_length(middle + slopes[..., None] * torch.cat([across, -across], dim=1))
         stains = density.haematoxylin_first(stains)
         area = torch.zeros_like(tissue) + images.shape[2] * images.shape[3]
         unmixing = density.as_amounts(density.unmixing(stains))

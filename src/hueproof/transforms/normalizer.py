@@ -1,5 +1,6 @@
 """What the stain normalisers share: fitting on reference pictures, and being stored in front of a model."""
 
+import contextlib
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -7,17 +8,12 @@ import torch
 from torch import Tensor
 
 from hueproof.errors import InputError
-from hueproof.ops.arithmetic import formula
+from hueproof.ops import is_eager
 from hueproof.transforms.base import ColorTransform, Draw
 from hueproof.transforms.formats import Picture, change_picture
 
 _MOST_PIXELS_EACH = 1 << 18
 _MOST_PIXELS = 1 << 22
-
-
-@formula
-def no_settings(amounts: Any) -> Any:
-    return amounts
 
 
 def no_amounts(images: Tensor) -> Tensor:
@@ -75,9 +71,14 @@ class Normalizer(ColorTransform):
         return self
 
     def change(self, images: Tensor, amounts: Draw) -> Tensor:
-        # Half precision cannot tell two stains apart. Gradients pass through the pixels, and not through the measures.
-        with torch.autocast(images.device.type, enabled=False):
-            return self.restore(images, *self.measure(images.detach()))
+        device = images.device.type
+        if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
+            with torch.autocast(device, enabled=False):  # half precision cannot tell two stains apart
+                return self.change(images, amounts)
+        # Gradients pass through the pixels, and not through the measures, whose many small steps are cheaper so.
+        with torch.inference_mode() if is_eager() else contextlib.nullcontext():
+            measured, has_tissue = self.measure(images.detach())
+        return self.restore(images, measured, has_tissue)
 
     def describe(self) -> dict[str, Any]:
         """The arguments that a run stores. The reference is stored with the weights."""

@@ -2,14 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from hueproof.color import formulas
-from hueproof.ops.arithmetic import Value, formula
+from hueproof.color.formulas import LAB_KNEE, LINEAR_FROM_XYZ, XYZ_FROM_LINEAR, as_constant, lab_cube
+from hueproof.ops.arithmetic import Value, formula, where
 from hueproof.ops.recolor import PixelProgram, moments, recolor
-from hueproof.ops.whole_pixels import Pixel, convert, each, lowest
-from hueproof.transforms.normalizer import Normalizer, no_amounts, no_settings
+from hueproof.ops.whole_pixels import Pixel, clamp, constant_matrix, each, exp2, log2, lowest, mix, to_light, to_value
+from hueproof.transforms.normalizer import Normalizer, no_amounts
 
 # Measured on the AMi-Br patches of five scanners.
 _USUAL_MEAN = (58.0, 32.1, -17.3)
@@ -18,16 +19,46 @@ _USUAL_DEVIATION = (17.1, 9.7, 8.0)
 _LEAST_CONTRAST = 2.0
 _LEAST_DEVIATION = 0.25
 
+# CIELAB is this matrix times the cube roots of X, Y and Z, less 16 in lightness.
+_LAB_FROM_ROOTS = as_constant(np.array([[0.0, 116, 0], [500, -500, 0], [0, 200, -200]]))
+_ROOTS_FROM_LAB = as_constant(np.linalg.inv(_LAB_FROM_ROOTS))
+_ROOT_OF_BLACK = 16 / 116
+
 
 @formula
-def _gains_and_offsets(amounts: Any) -> Any:
-    return amounts[0:3], amounts[3:6]
+def _lab_matrices(amounts: Any) -> Any:
+    return constant_matrix(XYZ_FROM_LINEAR, amounts[0]), constant_matrix(_LAB_FROM_ROOTS, amounts[0])
+
+
+@formula
+def _transfer_settings(amounts: Any) -> Any:
+    gains = amounts[0:3]
+    offsets = amounts[3:6]
+    way_back = constant_matrix(_ROOTS_FROM_LAB, amounts[0]), constant_matrix(LINEAR_FROM_XYZ, amounts[0])
+    return _lab_matrices(amounts) + (gains, offsets) + way_back  # noqa: RUF005
+
+
+@formula
+def _root_above_black(t: Value) -> Value:
+    root = exp2(log2(clamp(t, LAB_KNEE**3, None)) * (1 / 3))
+    return where(t > LAB_KNEE**3, root - _ROOT_OF_BLACK, t * (1 / (3 * LAB_KNEE**2)))
+
+
+@formula
+def _cube(root_above_black: Value) -> Value:
+    return lab_cube(root_above_black + _ROOT_OF_BLACK)
+
+
+@formula
+def _to_lab(pixel: Pixel, settings: Any) -> Pixel:
+    """`rgb_to_lab` on whole pixels, at the lower precision that makes it twice as fast."""
+    to_xyz, to_lab = settings[:2]
+    return mix(to_lab, each(_root_above_black, (mix(to_xyz, each(to_light, (pixel,))),)))
 
 
 @formula
 def _weighted_lab(pixel: Pixel, noise: Pixel, settings: Any) -> Any:
-    lab = convert(formulas.rgb_to_lab, pixel)
-    return lab, lowest(pixel) * 0.0 + 1.0
+    return _to_lab(pixel, settings), lowest(pixel) * 0.0 + 1.0
 
 
 @formula
@@ -37,13 +68,13 @@ def _scale_and_shift(value: Value, gain: Value, offset: Value) -> Value:
 
 @formula
 def _reinhard(pixel: Pixel, noise: Pixel, settings: Any) -> Pixel:
-    gains, offsets = settings
-    lab = convert(formulas.rgb_to_lab, pixel)
-    return convert(formulas.lab_to_rgb, each(_scale_and_shift, (lab, gains, offsets)))
+    gains, offsets, to_roots, to_linear = settings[2:]
+    lab = each(_scale_and_shift, (_to_lab(pixel, settings), gains, offsets))
+    return each(to_value, (mix(to_linear, each(_cube, (mix(to_roots, lab),))),))
 
 
-_LAB = PixelProgram(no_settings, _weighted_lab, amount_count=1)
-_TRANSFER = PixelProgram(_gains_and_offsets, _reinhard, amount_count=6)
+_LAB = PixelProgram(_lab_matrices, _weighted_lab, amount_count=1)
+_TRANSFER = PixelProgram(_transfer_settings, _reinhard, amount_count=6)
 
 
 class Reinhard(Normalizer):

@@ -75,7 +75,7 @@ _RESTAIN = PixelProgram(_three_matrices, _vahadane, amount_count=27)
 
 def _refit(stain: Tensor, pull: Tensor) -> Tensor:
     """The unit vector without negative parts that is nearest to `pull`, or `stain` if no pixel holds any of it."""
-    return F.normalize(pull.clamp_min(0) + 1e-6 * stain, dim=2)
+    return density.to_unit_length(pull.clamp_min(0) + 1e-6 * stain)
 
 
 def _factorise(densities: Tensor) -> Tensor:

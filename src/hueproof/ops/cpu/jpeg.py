@@ -66,6 +66,21 @@ def _emit_product(builder: Any, matrix: Tensor, rows: Sequence[Any]) -> list[Any
     return [functools.reduce(lambda a, b: builder.fadd(a, b, flags=FLAGS), terms) for terms in products]
 
 
+def _emit_dct(builder: Any, rows: Sequence[Any]) -> list[Any]:
+    """Even frequencies are the same in a mirrored block and odd ones are opposite, which halves the work."""
+    pairs = list(zip(rows[:4], rows[:3:-1], strict=True))
+    even = _emit_product(builder, DCT[0::2, :4], [builder.fadd(*pair) for pair in pairs])
+    odd = _emit_product(builder, DCT[1::2, :4], [builder.fsub(*pair) for pair in pairs])
+    return [row for pair in zip(even, odd, strict=True) for row in pair]
+
+
+def _emit_inverse_dct(builder: Any, rows: Sequence[Any]) -> list[Any]:
+    even = _emit_product(builder, DCT[0::2, :4].T, rows[0::2])
+    odd = _emit_product(builder, DCT[1::2, :4].T, rows[1::2])
+    pairs = list(zip(even, odd, strict=True))
+    return [builder.fadd(*pair) for pair in pairs] + [builder.fsub(*pair) for pair in reversed(pairs)]
+
+
 def _emit_transpose(builder: Any, rows: Sequence[Any]) -> list[Any]:
     """Transpose each 8 by 8 block, by swapping ever larger corners."""
     rows = list(rows)
@@ -90,13 +105,13 @@ def _quantise_blocks(_: Any, plane: Any, start: Any, stride: Any, steps: Any, ta
         places = [builder.gep(first_row, [builder.mul(arguments[2], index(row))]) for row in range(8)]
         first_step = address(context, builder, steps, arguments[3], builder.mul(arguments[4], index(8 * WIDTH)))
         step_rows = emit_loads(builder, [builder.gep(first_step, [index(row * WIDTH)]) for row in range(8)])
-        rows = _emit_product(builder, DCT, emit_loads(builder, places))
-        rows = _emit_product(builder, DCT, _emit_transpose(builder, rows))
+        rows = _emit_dct(builder, emit_loads(builder, places))
+        rows = _emit_dct(builder, _emit_transpose(builder, rows))
         for row, step in enumerate(step_rows):
             level = builder.fadd(builder.fdiv(rows[row], step), constant(FLOATS, HALF))
             rows[row] = builder.fmul(call(builder, f"llvm.floor.v{WIDTH}f32", FLOATS, level), step)
-        rows = _emit_transpose(builder, _emit_product(builder, DCT.T, rows))
-        emit_stores(builder, places, _emit_product(builder, DCT.T, rows))
+        rows = _emit_transpose(builder, _emit_inverse_dct(builder, rows))
+        emit_stores(builder, places, _emit_inverse_dct(builder, rows))
 
     return types.void(plane, types.intp, types.intp, steps, types.intp), generate
 
@@ -114,11 +129,12 @@ def _split_planes(source: Pictures, image: int, height: int, width: int, planes:
         first = min(row, height - 1) * width
         at = start + row * stride
         for column in range(0, width, WIDTH):
-            r, g, b = load_pixels(source, image, first + column, width - column)
+            r, g, b = load_pixels(source, image, first + column, source.area - first - column)
             r, g, b = r - _MIDDLE, g - _MIDDLE, b - _MIDDLE
             store(planes, at + column, WIDTH, _weigh(_TO_YCC[0], r, g, b))
             store(planes, at + column + rows * stride, WIDTH, _weigh(_TO_YCC[1], r, g, b))
             store(planes, at + column + 2 * rows * stride, WIDTH, _weigh(_TO_YCC[2], r, g, b))
+        # Whatever was read past the row's end is replaced here.
         for plane in range(3):
             edge = planes.flat[at + plane * rows * stride + width - 1]
             for column in range(width, stride - WIDTH, WIDTH):

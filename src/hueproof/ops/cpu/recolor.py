@@ -23,10 +23,10 @@ from hueproof.ops.cpu.pictures import (
 )
 from hueproof.ops.cpu.pixels import row_reader
 from hueproof.ops.dispatch import needs_gradient
-from hueproof.ops.reference.recolor import NOISE_STEP, RANKED_WITHIN, Noise, PixelProgram
+from hueproof.ops.reference.recolor import NOISE_LEVEL, NOISE_STEP, RANKED_WITHIN, Noise, PixelProgram
 
 _SPAN = 4096  # pixels in one unit of work
-_SILENCE = np.zeros((3, _SPAN), np.float32)
+_SILENCE = np.zeros((3, WIDTH), np.uint8)
 _LANE_NUMBERS = np.arange(WIDTH, dtype=np.float32)
 _HALVINGS = 26  # of the range in which a ranked value is sought
 
@@ -55,7 +55,12 @@ def _is_zero(amounts: np.ndarray, image: int) -> bool:
 @subroutine
 def _load_noise(noise: np.ndarray, place: int) -> Any:
     length = noise.shape[1]
-    return load(noise, place, WIDTH), load(noise, length + place, WIDTH), load(noise, 2 * length + place, WIDTH)
+    lowest = -127.5 * NOISE_LEVEL
+    return (
+        load(noise, place, WIDTH) * NOISE_LEVEL + lowest,
+        load(noise, length + place, WIDTH) * NOISE_LEVEL + lowest,
+        load(noise, 2 * length + place, WIDTH) * NOISE_LEVEL + lowest,
+    )
 
 
 @functools.cache
@@ -100,7 +105,7 @@ def recolor(program: PixelProgram, images: Tensor, amounts: Tensor, noise: Noise
     rows = _rows(amounts)
     values = _SILENCE if noise is None else noise.values
     starts = np.zeros(len(rows)) if noise is None else noise.starts.numpy().astype(np.float64)
-    is_noise_readable = values.dtype == np.float32 and values.flags.c_contiguous and values.shape[0] == 3
+    is_noise_readable = values.dtype == np.uint8 and values.flags.c_contiguous and values.shape[0] == 3
     if not is_noise_readable or values.shape[1] % WIDTH or starts.shape != (len(rows),):
         return NotImplemented
     source = memory_of(images)

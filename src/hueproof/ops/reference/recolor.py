@@ -12,6 +12,7 @@ from torch import Tensor
 RANKED_WITHIN = 16.0
 # Noise starts and ends on multiples of this, so that a compiled loop reads it in whole vectors.
 NOISE_STEP = 16
+NOISE_LEVEL = 1 / 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,11 @@ class Noise(NamedTuple):
     values: np.ndarray
     starts: Tensor
 
+    @staticmethod
+    def pack(noise: np.ndarray) -> np.ndarray:
+        """Noise within ±8 as the bytes that `values` holds. Floats would take longer to fetch than to use."""
+        return np.clip(np.floor(noise / NOISE_LEVEL + 128), 0, 255).astype(np.uint8)
+
 
 def _stack(setting: Any) -> Tensor:
     return torch.stack([_stack(part) for part in setting], 1) if isinstance(setting, tuple) else setting
@@ -42,7 +48,8 @@ def _read_noise(noise: Noise, pixels: Tensor) -> Tensor:
     height, width = pixels.shape[-2:]
     places = torch.arange(height * width, device=pixels.device).view(height, width)
     places = (places + noise.starts.to(pixels.device).long().view(-1, 1, 1) * NOISE_STEP) % noise.values.shape[1]
-    return torch.from_numpy(noise.values).to(pixels)[:, places].movedim(0, 1)
+    values = (torch.from_numpy(noise.values).to(pixels.device).to(pixels.dtype) - 127.5) * NOISE_LEVEL
+    return values[:, places].movedim(0, 1)
 
 
 def _run(program: PixelProgram, images: Tensor, amounts: Tensor, noise: Noise | None = None) -> Any:

@@ -22,7 +22,7 @@ def curve_to_value(light: Any) -> Any:
 
 def to_light(value: Tensor) -> Tensor:
     """sRGB, clipped to 0..1.25, as linear light."""
-    value = value.clamp(0, HIGHEST_VALUE)
+    value = value.clamp(0.0, HIGHEST_VALUE)
     return torch.where(value > VALUE_AT_KNEE, curve_to_light(value), value / STRAIGHT_SLOPE)
 
 
