@@ -51,23 +51,19 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())[:200]}") from None
 
 
-def read_document(path: Path) -> Any:
-    """A JSON file from anywhere, which may go beyond what Python's parser takes."""
-    try:
-        return read_json(path)
-    except InputError:
-        raise
-    except (RecursionError, ValueError):
-        raise InputError(f"{path} is nested too deeply, or holds a number with thousands of digits") from None
-
-
-def _tidy(name: str) -> str:
+def clean_name(name: str) -> str:
+    """The same class name, whichever system spelled its accents and its spaces."""
     return unicodedata.normalize("NFC", name.strip()).replace("\N{NO-BREAK SPACE}", " ")
+
+
+def plain_heading(heading: str) -> str:
+    """`File Name`, `file_name` and `filename` are one heading."""
+    return re.sub(r"[\s_-]", "", clean_name(heading)).casefold()
 
 
 def _of_names(names: Sequence[str]) -> ClassList:
     """Names such as `n01440764 tench` are parted into an id and a name."""
-    tidy = tuple(map(_tidy, names))
+    tidy = tuple(map(clean_name, names))
     matches = [_WORDNET.fullmatch(name) for name in tidy]
     if not matches[-1] or not all(matches[1:]):
         return ClassList(tidy)
@@ -143,7 +139,7 @@ def _of_table(path: Path, lines: Sequence[str]) -> ClassList | None:
         rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)]
     except csv.Error as error:
         raise InputError(f"{path}: {error}") from None
-    headings = [re.sub(r"[\s_-]", "", cell).casefold() for cell in rows[0]]
+    headings = [plain_heading(cell) for cell in rows[0]]
     name = next((heading for heading in _NAME_HEADINGS if heading in headings), None)
     if name is None or (len(headings) == 1 and path.suffix.lower() not in (".csv", ".tsv")):
         return None
@@ -172,8 +168,8 @@ def _unquoted(name: str) -> str:
 
 
 def _of_lines(path: Path, text: str) -> ClassList:
-    lines = [line.strip() for line in text.split("\n") if line.strip(" \t\r,;") and not line.startswith("# ")]
-    lines = [line for line in lines if line]
+    stripped = (line.strip() for line in text.split("\n"))
+    lines = [line for line in stripped if line.strip(",;") and not line.startswith("# ")]
     if not lines:
         raise InputError(f"{path} holds no class names")
     if table := _of_table(path, lines):
@@ -181,7 +177,7 @@ def _of_lines(path: Path, text: str) -> ClassList:
     for pattern in _COLORED_LINES:
         if matches := _matching(pattern, lines):
             colors = tuple(_color(path, match.group("r", "g", "b")) for match in matches)
-            return ClassList(tuple(_tidy(match["name"]) for match in matches), colors=colors)
+            return ClassList(tuple(clean_name(match["name"]) for match in matches), colors=colors)
     for pattern in (_NUMBER_FIRST, _NUMBER_LAST):
         matches = _matching(pattern, lines)
         numbers = sorted(int(match["number"]) for match in matches)
@@ -196,10 +192,16 @@ def read_class_list(path: PathLike) -> ClassList:
 
     Text has a name on each line, which may carry a number, a WordNet id or a colour. JSON and YAML hold a list, or a
     mapping between numbers and names, by itself or under a key such as `names` or `id2label`.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "synset.txt").write_text("n01440764 tench\\nn01443537 goldfish")
+    ...     read_class_list(Path(folder, "synset.txt")).names
+    ('tench', 'goldfish')
     """
     file = Path(path).expanduser()
     if file.suffix.lower() == ".json":
-        return _of_document(file, read_document(file))
+        return _of_document(file, read_json(file))
     if file.suffix.lower() in (".yaml", ".yml"):
         return _of_document(file, read_yaml(file))
     text = read_text(file)

@@ -62,7 +62,7 @@ def test_a_table_that_contradicts_the_folders_is_announced(make, labels_of):
         make("cat/a.png", "cat/b.png", "dog/c.png", **{"x.csv": "cat/a.png,cat\ncat/b.png,dog\ndog/c.png,dog"})
     )
     assert labels_of(data)["all"]["b"] == "dog"
-    assert "gives 1 pictures another class" in data.notes()[0]
+    assert "gives 1 of the pictures another class" in data.notes()[0]
 
 
 def test_numbers_in_one_split_and_names_in_another(make, labels_of):

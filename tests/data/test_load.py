@@ -90,6 +90,7 @@ def test_csv_as_people_save_it(tmp_path, text):
         ("path,label\na.png,cat\nb.png,Cat", "spelled"),
         ("path,label\na.png,1\nb.png,1.0", "spelled"),
         ("path,label\na.png,cat\nb.png,cat.", "spelled"),
+        ("path,label,split\na.png,cat,train\nb.png,cat.,test", "spell them alike"),
         ("path,label\na.png,1\nb.png,#N/A", "line 3: the label is '#N/A'"),
         ("path,label\na.png,cat, tabby", "more cells"),
         ('path,label\na.png,"cat\nb.png,dog', "quote"),

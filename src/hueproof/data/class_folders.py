@@ -1,8 +1,8 @@
 """Pictures whose folders are their classes, or that have none."""
 
+from hueproof.class_lists import plain_heading
 from hueproof.data.folders import PICTURE_FOLDERS, Folder
 from hueproof.data.mask_folders import pictures_in
-from hueproof.data.names import plain_heading
 from hueproof.data.pictures import Pictures
 from hueproof.data.reading import Reader
 from hueproof.data.sources import Files

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from hueproof.class_lists import plain_heading
 from hueproof.data.image import SUFFIXES
-from hueproof.data.names import plain_heading
 from hueproof.data.pictures import LeftOut, Pictures
 from hueproof.data.reading import leave_out
 from hueproof.data.sources import Files

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from hueproof.data.names import clean_name, plain_heading, two_spellings, whole_number, words_in
+from hueproof.class_lists import clean_name, plain_heading
+from hueproof.data.names import two_spellings, whole_number, words_in
 from hueproof.data.pictures import Pictures
 from hueproof.data.reading import Reader
 from hueproof.data.sources import Source
@@ -99,7 +100,9 @@ def _checked(labels: Sequence[str], where: Callable[[int], str]) -> Sequence[str
         row = next(row for row, label in enumerate(labels) if clean_name(label) == pair[1])
         raise InputError(f"{where(row)}: the label {pair[1]!r} is spelled {pair[0]!r} above; spell them alike")
     numbers = {label: whole_number(label) for label in distinct}
-    if None in numbers.values() or any(label.isdecimal() for label in distinct):
+    if None in numbers.values() or any(
+        label.startswith("0") and label.isdecimal() and label != "0" for label in distinct
+    ):
         return labels
     return [str(numbers[label]) for label in labels]
 

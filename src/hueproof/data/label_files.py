@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hueproof.class_lists import read_document
 from hueproof.data.boxes import yolo
 from hueproof.data.boxes.checking import boxes_by_split, with_boxes
 from hueproof.data.boxes.json_files import (
@@ -34,6 +33,7 @@ from hueproof.data.tables import (
     table_of_records,
 )
 from hueproof.errors import InputError
+from hueproof.files import read_json
 
 
 def _label_studio_choices(path: Path, tasks: Any, reader: Reader) -> Table | None:
@@ -53,7 +53,7 @@ def _label_studio_choices(path: Path, tasks: Any, reader: Reader) -> Table | Non
 
 
 def _parse_json(path: Path, reader: Reader) -> BoxList | Table:
-    document = read_document(path)
+    document = read_json(path)
     first = document[0] if isinstance(document, list) and document and isinstance(document[0], dict) else {}
     if isinstance(document, dict) and "shapes" in document:
         return BoxList([read_labelme(path, document, reader)])
@@ -153,7 +153,7 @@ def read_sidecars(
         listed = [
             read_voc(path, read_xml(path))
             if path.suffix.lower() == ".xml"
-            else read_labelme(path, read_document(path), reader)
+            else read_labelme(path, read_json(path), reader)
             for path in map(paired.__getitem__, kept)
         ]
         return with_boxes(Files(kept), BoxList(listed), reader)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from hueproof.class_lists import plain_heading
 from hueproof.data import dividing
 from hueproof.data.dividing import SplitPictures
 from hueproof.data.folders import Folder
@@ -21,7 +22,7 @@ from hueproof.data.mask_folders import (
     split_of_masks,
 )
 from hueproof.data.masks import CLASS_LISTS, read_masks
-from hueproof.data.names import WHOLE, name_splits, plain_heading, split_word
+from hueproof.data.names import WHOLE, name_splits, split_word
 from hueproof.data.pictures import Pictures
 from hueproof.data.reading import Reader
 from hueproof.data.sniffing import SIDECARS, TABLES, is_label_file, is_sidecar, says_labels

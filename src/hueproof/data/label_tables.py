@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from hueproof.class_lists import plain_heading
 from hueproof.data.folders import has_picture_suffix
 from hueproof.data.label_columns import label_headings, labelled
 from hueproof.data.locating import locate
 from hueproof.data.masks import find_class_list, with_masks
-from hueproof.data.names import WHOLE, name_splits, plain_heading
+from hueproof.data.names import WHOLE, name_splits
 from hueproof.data.pictures import Pictures
 from hueproof.data.reading import Reader
 from hueproof.data.sources import Files
@@ -102,7 +103,7 @@ def _compare_with_folders(pictures: Pictures, paths: Sequence[Path], table: Tabl
     count = sum(x.parent.name != pictures.classes[label] for x, label in zip(paths, pictures.labels, strict=True))
     if count and len(names) > 1:
         reader.remark(
-            f"{table.path} gives {count} pictures another class than their folders do, and is followed. "
+            f"{table.path} gives {count} of the pictures another class than their folders do, and is followed. "
             "For the folders, give --labels folders."
         )
 

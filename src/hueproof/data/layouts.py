@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hueproof.class_lists import plain_heading
 from hueproof.data import dividing
 from hueproof.data.camelyon import is_camelyon, read_camelyon
 from hueproof.data.cifar import is_cifar, read_cifar
@@ -20,7 +21,7 @@ from hueproof.data.idx import is_idx, read_idx
 from hueproof.data.label_files import read_label_file
 from hueproof.data.label_search import Labels, find_labels, has_sidecars, label_files_in, read_label_folder, stems_in
 from hueproof.data.mask_folders import mask_folders, masks_beside, pictures_in
-from hueproof.data.names import SPLIT_NAMES, WHOLE, is_split_name, name_splits, plain_heading, split_word, words_in
+from hueproof.data.names import SPLIT_NAMES, WHOLE, is_split_name, name_splits, split_word, words_in
 from hueproof.data.pictures import Pictures
 from hueproof.data.reading import Reader
 from hueproof.data.sniffing import COLUMN_FILES, TABLES

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
+from hueproof.class_lists import plain_heading
 from hueproof.data.folders import PICTURE_FOLDERS, has_picture_suffix, scan
-from hueproof.data.names import plain_heading, split_word
+from hueproof.data.names import split_word
 from hueproof.data.reading import Reader
 from hueproof.errors import InputError
 

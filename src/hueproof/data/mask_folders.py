@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from hueproof.class_lists import plain_heading
 from hueproof.data.folders import PICTURE_FOLDERS, Folder
-from hueproof.data.names import SPLIT_NAMES, is_split_name, plain_heading, split_word
+from hueproof.data.names import SPLIT_NAMES, is_split_name, split_word
 
 MASK_ENDING = re.compile(r"[_.-](masks?|seg|segmentation|gt|labels?|L|labelTrainIds)$", re.I)
 

@@ -1,9 +1,11 @@
-"""The names of classes, splits and columns, as different people and tools spell them."""
+"""The names of classes and splits, as different people and tools spell them."""
 
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+
+from hueproof.class_lists import clean_name
 
 SPLIT_NAMES = {
     "train": "train",
@@ -23,26 +25,26 @@ _QUALIFIERS = {"id", "ood", "unlabeled", "unlabelled", "extra"}
 _FILLERS = {"images", "image", "imgs", "img", "pictures", "data", "set", "split", "v", "obj"}
 
 
-def clean_name(name: str) -> str:
-    """The same class name, whichever system spelled its accents and its spaces."""
-    return unicodedata.normalize("NFC", name.strip()).replace("\N{NO-BREAK SPACE}", " ")
-
-
 def whole_number(text: str) -> int | None:
     """The number in `3`, `3.0` or `3E+00`, as programs and spreadsheets write it."""
     is_number = re.fullmatch(r"-?\d{1,15}(\.\d{0,30})?([eE][-+]?\d{1,2})?", text)
     return int(float(text)) if is_number and float(text).is_integer() else None
 
 
+def spelling_key(name: str) -> int | str:
+    """What `Cat`, `cat` and `cat.` have in common, or `1.0` and `1`."""
+    plain = unicodedata.normalize("NFKC", name).rstrip(".")
+    number = None if re.fullmatch(r"0\d+", plain) else whole_number(plain)  # 007 may be another code than 7
+    if number is not None:
+        return number
+    return plain.casefold() if len(plain) > 1 else name  # A and a may be two letters
+
+
 def two_spellings(names: Iterable[str]) -> tuple[str, str] | None:
-    """Two names that are more likely a slip than two classes, such as `Cat` and `cat`, or `1.0` and `1`."""
-    first: dict[object, str] = {}
+    """Two names that are more likely a slip than two classes."""
+    first: dict[int | str, str] = {}
     for name in map(clean_name, names):
-        plain = unicodedata.normalize("NFKC", name).rstrip(".")
-        number = None if re.fullmatch(r"0\d+", plain) else whole_number(plain)  # 007 may be another code than 7
-        # A and a may be two letters.
-        key = number if number is not None else plain.casefold() if len(plain) > 1 else name
-        if (other := first.setdefault(key, name)) != name:
+        if (other := first.setdefault(spelling_key(name), name)) != name:
             return other, name
     return None
 
@@ -51,11 +53,6 @@ def sort_classes(names: Iterable[str]) -> tuple[str, ...]:
     unique = sorted(set(names))
     are_numbers = all(name.isdecimal() and len(name) < 100 for name in unique)
     return tuple(sorted(unique, key=int) if are_numbers else unique)
-
-
-def plain_heading(heading: str) -> str:
-    """`File Name`, `file_name` and `filename` are one heading."""
-    return re.sub(r"[\s_-]", "", clean_name(heading)).casefold()
 
 
 def words_in(name: str) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from hueproof.class_lists import plain_heading
 from hueproof.data.boxes.checking import with_boxes
 from hueproof.data.boxes.listing import BoxList, ListedPicture
 from hueproof.data.boxes.table_rows import listed_objects
@@ -17,7 +18,7 @@ from hueproof.data.column_files import PictureColumn, open_columns
 from hueproof.data.label_columns import label_headings, labelled
 from hueproof.data.locating import locate
 from hueproof.data.masks import find_class_list, with_masks
-from hueproof.data.names import WHOLE, name_splits, plain_heading, split_word
+from hueproof.data.names import WHOLE, name_splits, split_word
 from hueproof.data.pictures import Pictures
 from hueproof.data.reading import Reader
 from hueproof.data.sources import Files, Source, stored_size

@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image
 
+from hueproof.class_lists import clean_name, plain_heading
 from hueproof.data import sampling
 from hueproof.data.annotations import (
     UNLABELLED,
@@ -21,7 +22,7 @@ from hueproof.data.annotations import (
     RenumberedMasks,
 )
 from hueproof.data.image import USUAL_DECODING, Decoding
-from hueproof.data.names import WHOLE, clean_name, plain_heading, sort_classes  # noqa: F401
+from hueproof.data.names import sort_classes
 from hueproof.data.sources import InMemory, Joined, Source, Stored, stored_size, to_picture
 from hueproof.data.threads import map_on_threads
 from hueproof.errors import InputError, some, unknown
@@ -192,6 +193,13 @@ class Pictures:
 
         A `proportional` sample keeps the classes' shares instead, so that its accuracy estimates the whole set's.
         Pictures that do not have one class each are drawn at random.
+
+        >>> from hueproof.data import load_data
+        >>> pictures = load_data((np.zeros((40, 8, 8, 3), np.uint8), ["common"] * 30 + ["rare"] * 10)).whole()
+        >>> np.bincount(pictures.sample(8).labels).tolist()
+        [4, 4]
+        >>> np.bincount(pictures.sample(8, proportional=True).labels).tolist()
+        [6, 2]
         """
         if count is not None and count < 1:
             raise InputError(f"limit must be at least 1, not {count}")

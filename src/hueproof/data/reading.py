@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from hueproof.class_lists import ClassList, read_class_list
-from hueproof.data.names import clean_name
+from hueproof.class_lists import ClassList, clean_name, read_class_list
 from hueproof.data.pictures import LeftOut
 from hueproof.errors import InputError, unknown
 from hueproof.files import PathLike

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-from hueproof.data.names import is_split_name, plain_heading, split_word
+from hueproof.class_lists import plain_heading
+from hueproof.data.names import is_split_name, split_word
 from hueproof.data.tables import ID_COLUMNS, LISTED_PICTURE, PATH_COLUMNS
 from hueproof.errors import InputError
 

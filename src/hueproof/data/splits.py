@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from hueproof.data.names import SPLIT_NAMES, WHOLE, sort_classes, split_word
+from hueproof.data.names import SPLIT_NAMES, WHOLE, sort_classes, spelling_key, split_word
 from hueproof.data.pictures import LeftOut, Pictures, as_several
 from hueproof.data.sources import Files
 from hueproof.errors import InputError, some, unknown
@@ -68,9 +68,9 @@ class Data(Splits[Pictures]):
         longest = max(lists, key=len, default=())
         names = {name for classes in lists for name in classes}
         classes = longest if names <= set(longest) else sort_classes(names)
-        spellings: dict[str, str] = {}
+        spellings: dict[int | str, str] = {}
         for spelling in classes:
-            other = spellings.setdefault(spelling.casefold(), spelling)
+            other = spellings.setdefault(spelling_key(spelling.casefold()), spelling)
             if other != spelling and not any({other, spelling} <= set(listed) for listed in lists):
                 raise InputError(
                     f"{name}: one split has the class {other!r} and another {spelling!r}; spell them alike"

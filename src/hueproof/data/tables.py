@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hueproof.class_lists import plain_heading
 from hueproof.data.folders import has_picture_suffix
 from hueproof.data.image import SUFFIXES
-from hueproof.data.names import plain_heading
 from hueproof.errors import InputError
 from hueproof.files import read_text
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from hueproof.class_lists import clean_name
 from hueproof.data.annotations import BoxDetails, Boxes, Corners
 from hueproof.data.boxes.listing import BoxList, Enclosure, Entry, ListedPicture, scaled
-from hueproof.data.names import WHOLE, clean_name, sort_classes, two_spellings
+from hueproof.data.names import WHOLE, sort_classes, two_spellings
 from hueproof.data.pictures import Pictures
 from hueproof.data.reading import Reader
 from hueproof.data.sources import Files, Source, stored_size

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hueproof.class_lists import clean_name
 from hueproof.data.annotations import Corners
 from hueproof.data.boxes.listing import (
     BoxList,
@@ -22,7 +23,6 @@ from hueproof.data.boxes.listing import (
     stated_size,
 )
 from hueproof.data.folders import has_picture_suffix
-from hueproof.data.names import clean_name
 from hueproof.data.reading import Reader
 from hueproof.errors import InputError
 from hueproof.files import read_text

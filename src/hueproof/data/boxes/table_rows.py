@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from hueproof.class_lists import plain_heading
 from hueproof.data.annotations import Corners
 from hueproof.data.boxes.listing import (
     BoxList,
@@ -17,7 +18,6 @@ from hueproof.data.boxes.listing import (
 )
 from hueproof.data.label_columns import COLOR_COLUMNS, label_headings
 from hueproof.data.label_tables import split_of_rows
-from hueproof.data.names import plain_heading
 from hueproof.data.reading import Reader
 from hueproof.data.tables import LABEL_COLUMNS, Table, parse_json, picture_column
 from hueproof.errors import InputError
