@@ -69,7 +69,7 @@ def _from_boxes(data: Data) -> Splits[Objects]:
 def _as_objects(data: Data, joins_splits: bool) -> Splits[Objects]:
     has_boxes = [part.boxes is not None for part in data.splits.values()]
     if joins_splits and all(has_boxes):  # which lists a picture once, where two splits are the same files
-        return _from_boxes(dataclasses.replace(data, splits={WHOLE: data.whole()}))
+        return _from_boxes(Data(data.name, {WHOLE: data.whole()}, data.left_out, data.remarks, data.paths))
     if any(has_boxes):
         return _from_boxes(data)
     splits = {split: Objects.whole(part) for split, part in data.splits.items()}

@@ -91,7 +91,7 @@ class Objects:
     def where_found(cls, pictures: Pictures, inside: Sequence[Sequence[Object]]) -> "Objects":
         """Without the pictures that hold no object."""
         occupied = np.flatnonzero([len(objects) for objects in inside])
-        return cls(pictures.take(occupied), [inside[position] for position in occupied])
+        return cls(pictures.take(occupied), [inside[position] for position in occupied.tolist()])
 
     def __len__(self) -> int:
         return sum(map(len, self.inside))

@@ -129,13 +129,13 @@ class Samples:
         second_area = (self._like(second) * is_other * self.areas).sum(1)
         return torch.stack([first, second], 1), second_area > _SECOND_SHARE * first_area
 
-    def _shading(self, colours: Tensor) -> Tensor:
-        """(B, 1): 1 for a solid thing in light and shade, and 0 for flat colour, even in several patches."""
+    def _shading(self, colours: Tensor, surface: Tensor) -> Tensor:
+        """(B, 1): 1 where the `surface` (B, P) of a colour lies in light and shade, and 0 where it is flat."""
         lightness = self.lab[..., :1]
-        deviation = _weighted_mean((lightness - _weighted_mean(lightness, self.areas)[:, None]).square(), self.areas)
+        variance = _weighted_mean((lightness - _weighted_mean(lightness, surface)[:, None]).square(), surface)
         is_same = (self.lab - colours[:, None]).norm(dim=2, keepdim=True) < 2.5
-        flat_share = _weighted_mean(is_same.float(), self.areas)
-        return _ramp(deviation.sqrt(), 4, 12) * (1 - _ramp(flat_share, 0.15, 0.3))
+        flat_share = _weighted_mean(is_same.float(), surface)  # patches of several flat colours vary too
+        return _ramp(variance.sqrt(), 5, 9) * (1 - _ramp(flat_share, 0.2, 0.4))
 
     def _smoothness(self) -> Tensor:
         """(B, P), near 1 where a sample is as light as those beside it, as on a panel and unlike on a grille."""
@@ -149,13 +149,14 @@ class Samples:
         People name the paint and not the pixels: a white car is mostly grey. A flat colour stays as it is.
         """
         down, _ = places(_SIDE)
-        is_like = self._like(colours, spread=torch.tensor([16.0, 9.0, 9.0]))
-        paint = self.areas * is_like * self._smoothness() * torch.exp(-3 * down.square())
+        surface = self.areas * self._like(colours, spread=torch.tensor([16.0, 9.0, 9.0]))
+        paint = surface * self._smoothness() * torch.exp(-3 * down.square())
         # Hue and chroma show best where the paint is lit, has colour, and is surely not background.
         showing = self._favour_lit(paint) * (self.lab[..., 1:].norm(dim=2) + 3) * self.areas.square()
         lightness = _weighted_mean(self.lab[..., :1], paint)
         ab = _weighted_mean(self.lab[..., 1:], showing)
-        return colours + self._shading(colours) * _within_reach(_restored(lightness, ab) - colours, colours)
+        changes = _within_reach(_restored(lightness, ab) - colours, colours)
+        return colours + self._shading(colours, surface) * changes
 
 
 def average_color(image: Image.Image, average: Average = "median") -> Tensor:
