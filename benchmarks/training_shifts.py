@@ -1,6 +1,6 @@
 """Training for real shifts: `--against` beside its peers, from day to dusk and from one scanner to others.
 
-python benchmarks/training_shifts.py [dusk] [scanners] [--small] [--workers N] [--results FILE]
+python benchmarks/training_shifts.py [dusk] [scanners] [--small] [--only NAME...] [--workers N] [--results FILE]
 
 It needs `camvid` and `mitoses` in the folder HUEPROOF_DATA. Every contender fine-tunes the same ResNet-18 through
 `hueproof.train`, with the same crops, mirrors, class weights and schedule. A peer's strength is chosen among three, on
@@ -106,7 +106,7 @@ CONTENDERS = {
 }
 SETTINGS = {
     "dusk": {"epochs": 16},
-    "scanners": {"epochs": 12, "augment": "crop+turn", "balance": True},
+    "scanners": {"epochs": 12, "augment": "crop+turn", "balance": True, "crop": 0.6},
 }
 SMALL_SETTINGS = {"dusk": {"epochs": 8, "size": 120}, "scanners": {"epochs": 6, "size": 64}}
 
@@ -188,8 +188,8 @@ class Results:
         return np.mean([score for name, score in self.scores[job].items() if name.startswith("choose") == choosing])
 
 
-def compare(results, problems, small):
-    entries = [(problem, name) for problem in problems for name in CONTENDERS[problem]]
+def compare(results, problems, small, only=None):
+    entries = [(problem, name) for problem in problems for name in CONTENDERS[problem] if not only or name in only]
     strengths = {(problem, name): CONTENDERS[problem][name].strengths for problem, name in entries}
     trials = [(*entry, strength, SEEDS[0], small) for entry in entries for strength in strengths[entry]]
     untuned = [(*entry, None, seed, small) for entry in entries if len(strengths[entry]) == 1 for seed in SEEDS[1:]]
@@ -212,9 +212,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("problems", nargs="*", default=list(CONTENDERS))
     parser.add_argument("--small", action="store_true", help="smaller pictures and fewer epochs, for a CPU")
+    parser.add_argument("--only", nargs="+", help="the names of some contenders")
     parser.add_argument("--workers", type=int, default=1, help="processes that train side by side, on a thread each")
     parser.add_argument("--results", type=Path, default=Path("runs/training_shifts.jsonl"))
     options = parser.parse_args()
     options.results.parent.mkdir(parents=True, exist_ok=True)
     with multiprocessing.get_context("spawn").Pool(options.workers, torch.set_num_threads, [1]) as workers:
-        compare(Results(options.results, workers), options.problems, options.small)
+        compare(Results(options.results, workers), options.problems, options.small, options.only)

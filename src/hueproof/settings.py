@@ -72,6 +72,8 @@ class Settings(CheckedSettings):
         by: A column or folder level, such as slide. Validation takes whole groups of it, and each group is scored.
         balance: Make every class count alike, however few pictures it has. It is on by default only against stain.
         size: The side of the square input in px, or a segmenter's shorter side. By default it follows the pictures.
+        crop: The central share of the shorter side that a classifier sees. By default 0.875, or all for a size under
+            48 px, or 0.6 against stain on patches of 64 to 128 px, which are cut around what they label.
         epochs: Passes over the training pictures. By default 30, and fewer to fine-tune on many pictures.
         batch_size: Pictures in a step, over all processes together. By default 64, or 32 to fine-tune, or 8 to segment.
         final_batch_size: Grow the batch geometrically to this size by the last epoch.
@@ -112,6 +114,7 @@ class Settings(CheckedSettings):
     by: str | int | None = None
     balance: bool | None = None
     size: Count | None = None
+    crop: Annotated[float, Interval(ge=0.2, le=1)] | None = None
     epochs: Count | None = None
     batch_size: Several | None = None
     final_batch_size: Several | None = None

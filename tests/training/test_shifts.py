@@ -92,3 +92,13 @@ def test_the_fine_tuning_rate_follows_the_size_of_the_weights(by_shape, tmp_path
             for weights in first.parameters():
                 weights *= 4 if weights.ndim > 1 else 1
     assert rates[1] == pytest.approx(4 * rates[0], rel=0.1)
+
+
+def test_a_cells_patch_is_cropped_to_its_centre_unless_told_otherwise(tmp_path):
+    patches = torch.rand(8, 3, 80, 80)
+    data = (patches, torch.arange(8) % 2)
+    settings = {"model": "cnn4", "width": 4, "epochs": 1, "against": "stain"}
+    run = hueproof.train(data, tmp_path / "usual", **settings)
+    assert any("central 60%" in note for note in run.notes)
+    torch.testing.assert_close(run.model(patches), run.model.network(patches[..., 16:64, 16:64]))
+    assert hueproof.train(data, tmp_path / "whole", crop=1, **settings).model.framing == hueproof.Framing.square(80)

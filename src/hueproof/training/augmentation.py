@@ -88,7 +88,12 @@ def _geometry(settings: Settings, contrastive: bool, segments: bool) -> Views:
     if segments:
         crop = 32 * round(side * _SEGMENTED_SHARE / 32) if side >= 64 else side
         return MaskedViews(crop, jitter, areas=(0.45, min(1.8, (side / crop) ** 2)))
-    if setup.framing_for(side).resize == side:  # stored without a margin, so crops must reach past the edge to move
+    if settings.crop is not None and settings.crop < 1:  # views stay near what the model will see in use
+        area = settings.crop**2
+        return Views(side, jitter, areas=(0.7 * area, min(1.0, 1.4 * area)), wander=0.4)
+    if (
+        setup.framing_for(side, settings.crop).resize == side
+    ):  # stored without a margin, so crops must reach past the edge to move
         return Views(side, jitter, areas=(0.6, 1.1), slack=0.15)
     return Views(side, jitter, areas=(0.4, 1.0))
 

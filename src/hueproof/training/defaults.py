@@ -24,6 +24,8 @@ _FINE_TUNING_STEPS = 1200
 _LARGEST_SIDE = 224  # px, for a classifier from scratch
 _LARGEST_SEGMENTED_SIDE = 512
 _SMALLEST_BFLOAT16_SIDE = 64
+_CELL_PATCH_SIDES = (64, 128)
+_CELL_CROP = 0.6
 _ENLARGEMENT = 4 / 3  # of small pictures, for a backbone that was trained on larger ones
 _LEARNING_RATES = {"adamw": 0.002, "adam": 0.002, "sgd": 0.1}
 # The best rate for a pretrained backbone, as a share of its weights' usual size.
@@ -46,6 +48,14 @@ def _inherit(settings: Settings, given: Mapping[str, Any], start: Model) -> Sett
     return dataclasses.replace(settings, **inherited)
 
 
+def _crop(settings: Settings, train: Pictures) -> float | None:
+    """A small patch of tissue is cut around the cell that it labels, and the cells beside that one only distract."""
+    if settings.against != "stain" or train.masks is not None:
+        return None
+    smallest, largest = _CELL_PATCH_SIDES
+    return _CELL_CROP if smallest <= train.typical_side() <= largest else None
+
+
 def _size(settings: Settings, train: Pictures, start: Model | None) -> int:
     segments = train.masks is not None
     if start is not None and start.framing is not None:
@@ -57,10 +67,11 @@ def _size(settings: Settings, train: Pictures, start: Model | None) -> int:
         return config["input_size"][1]
     if segments:
         return min(_LARGEST_SEGMENTED_SIDE, train.typical_side())
+    seen = train.typical_side() * (settings.crop or 1)
     if config:
-        enlarged = 32 * math.ceil(train.typical_side() * _ENLARGEMENT / 32)
+        enlarged = 32 * math.ceil(seen * _ENLARGEMENT / 32)
         return min(config["input_size"][1], enlarged)
-    return min(_LARGEST_SIDE, train.typical_side())
+    return min(_LARGEST_SIDE, max(1, round(seen)))
 
 
 def _augmentation(settings: Settings, train: Pictures, contrastive: bool) -> str:
@@ -98,6 +109,8 @@ def resolve(given: Mapping[str, Any], train: Pictures, start: Model | None, cont
     elif "symmetry" not in given and settings.against == "camera" and train.masks is not None:
         # A whole scene has a steady histogram. A picture of one object has not, and ranks would take its colour away.
         settings = dataclasses.replace(settings, symmetry=RANKS)
+    if settings.crop is None and not contrastive:
+        settings = dataclasses.replace(settings, crop=_crop(settings, train))
     settings = dataclasses.replace(settings, size=settings.size or _size(settings, train, start))
     fine_tunes = not contrastive and (start is not None or has_published_weights(settings))
     defaults = {

@@ -134,7 +134,7 @@ class _Job:
             pictures={name: len(part) for name, part in decoded.items()},
             checksum=examples.checksum(decoded["train"]),
             cost=network_cost,
-            notes=splits.notes + setup.describe_invariance(settings) + describe_faint_jitter(settings),
+            notes=splits.notes + setup.describe_blind_spots(settings) + describe_faint_jitter(settings),
             warnings=splits.warnings,
         )
         shifts = self._further_shifts(run, train, framing)

@@ -45,16 +45,19 @@ def timm_config_of(settings: Settings) -> dict[str, Any]:
     return timm_config(settings.model.removeprefix("timm:"))
 
 
-def framing_for(side: int) -> Framing:
-    """A classifier's."""
-    return Framing((side, side), round(side / _KEPT_SHARE) if side >= _CROPPED_FROM else side)
+def framing_for(side: int, crop: float | None = None) -> Framing:
+    """A classifier's, which keeps the central share `crop` of the shorter side."""
+    crop = crop or (_KEPT_SHARE if side >= _CROPPED_FROM else 1)
+    return Framing((side, side), round(side / crop))
 
 
 def choose_framing(settings: Settings, train: Pictures) -> Framing:
     """A segmenter sees whole pictures, at the usual shape of the training pictures."""
     assert settings.size is not None
     if train.masks is None:
-        return framing_for(settings.size)
+        return framing_for(settings.size, settings.crop)
+    if settings.crop is not None:
+        raise InputError("a segmenter sees whole pictures; leave crop out")
     if timm_config_of(settings).get("fixed_input_size"):
         return Framing.squash(settings.size, settings.size)
     few = train.sample(25)
@@ -114,11 +117,15 @@ def build_network(settings: Settings, train: Pictures, task: Task | None, start:
     return network
 
 
-def describe_invariance(settings: Settings) -> list[str]:
-    """Invariance ruins a task where colour is the label, so a run says when it has some."""
+def describe_blind_spots(settings: Settings) -> list[str]:
+    """Invariance ruins a task where colour is the label, and a crop one whose label lies outside it, so a run tells."""
     symmetry = group_and_forms(settings.symmetry)
     ignored = [form for form in symmetry.forms if not (form == "hue" and symmetry.keeps_angle)]
     notes = [f"The model cannot tell pictures apart by {form} shifts alone." for form in ignored]
+    if (settings.crop or 1) < _KEPT_SHARE:
+        notes.append(
+            f"The model sees the central {settings.crop:.0%} of each side. If the label depends on more, use --crop 1."
+        )
     if settings.symmetry == RANKS:
         notes.append(
             "The model reads each value's rank in its channel, so it cannot tell pictures apart by their overall "

@@ -90,6 +90,7 @@ class Views:
     blurs: bool = False
     turns: bool = False  # all eight quarter turns and mirrors
     shifts: Sequence[Shift] = ()
+    wander: float = 1.0  # how far a crop may be from the centre, as a share of the room that it has
 
     def __call__(self, batch: Batch) -> Tensor:
         with _full_precision(batch):
@@ -110,7 +111,8 @@ class Views:
 
     def _draw_crops(self, batch: Batch) -> Crops:
         extents = self._draw_extents(batch).clamp_max(1 + self.slack)
-        centres = torch.stack([batch.uniform(-1, 1), batch.uniform(-1, 1)], 1) * (1 + self.slack - extents)
+        room = self.wander * (1 + self.slack - extents)
+        centres = torch.stack([batch.uniform(-1, 1), batch.uniform(-1, 1)], 1) * room
         if self.flip or self.turns:
             extents[:, 0] *= torch.where(batch.chance(0.5), -1, 1)
         if self.turns:
