@@ -10,7 +10,10 @@ from hueproof.ops.arithmetic import Value, clip, formula, maximum, power
 from hueproof.ops.pixels import map_pixels
 
 SIDE = 24  # of the thumbnail that is looked at
-_CLUES, _FEATURES, _HIDDEN = 10, 32, 96
+_SHARES = (0.0, 0.03, 0.15, 0.35, 0.6, 0.85, 0.97, 1.0)  # of the pixels, for quantiles
+_CLUES = 10  # of each pixel
+_FEATURES = 24
+_HIDDEN = 128
 _SETTINGS = 14  # three gains, an exponent, a lift, three offsets and six leaks
 _DARKEST = 1e-4
 _FLOOR = 0.01  # under logarithms, so that black is not infinitely far from everything
@@ -58,18 +61,24 @@ def thumbnail(images: Tensor) -> Tensor:
 class AutoBalance(nn.Module):
     """Brings each picture (B, 3, H, W) to the colours of those that it was fitted on. Unfitted, it changes nothing."""
 
+    _ranks: Tensor
+
     def __init__(self) -> None:
         super().__init__()
+        histogram = 5 * len(_SHARES)
+        ranks = (torch.tensor(_SHARES) * (SIDE**2 - 1)).round().long()
+        self.register_buffer("_ranks", ranks, persistent=False)
+        self.direct = nn.Linear(histogram, _SETTINGS)
         self.pixels = nn.Sequential(nn.Linear(_CLUES, _FEATURES), nn.ReLU(), nn.Linear(_FEATURES, _FEATURES))
         self.judge = nn.Sequential(
-            nn.Linear(2 * _FEATURES + 9, _HIDDEN),
+            nn.Linear(2 * _FEATURES + histogram, _HIDDEN),
             nn.ReLU(),
             nn.Linear(_HIDDEN, _HIDDEN),
             nn.ReLU(),
             nn.Linear(_HIDDEN, _SETTINGS),
         )
-        nn.init.zeros_(self.judge[-1].weight)
-        nn.init.zeros_(self.judge[-1].bias)
+        for parameter in (*self.judge[-1].parameters(), *self.direct.parameters()):
+            nn.init.zeros_(parameter)
 
     def describe(self) -> dict[str, Any]:
         return {}
@@ -85,14 +94,17 @@ class AutoBalance(nn.Module):
             [torch.cat([3 * (logs - brightness), brightness - level, 2 * small - 1], 1)[..., 1:, 1:], 2 * edges], 1
         )
         features = self.pixels(clues.flatten(2).mT)
-        extremes = logs.amin((2, 3)), logs.mean((2, 3)), logs.amax((2, 3))
-        return self.judge(torch.cat([features.relu().mean(1), features.amax(1), *extremes], 1))
+        quantiles = logs.flatten(2).sort(2).values[..., self._ranks]
+        levels = quantiles.mean(1, keepdim=True)
+        histogram = torch.cat([levels + 1, 2 * levels.exp() - 1, 4 * (quantiles - levels)], 1).flatten(1)
+        summary = torch.cat([features.relu().mean(1), features.amax(1), histogram], 1)
+        return self.judge(summary) + 0.3 * self.direct(histogram)
 
     @staticmethod
     def correct(images: Tensor, settings: Tensor) -> Tensor:
         level, casts, exponent, lift, rest = settings.split([1, 3, 1, 1, 8], 1)
-        gains = (level + 0.3 * casts).exp()
-        offsets = 0.1 * lift + 0.03 * torch.cat([rest[:, :2], -rest[:, :2].sum(1, keepdim=True)], 1)
+        gains = (2 * level + 0.3 * casts).exp()
+        offsets = 0.05 * lift + 0.03 * torch.cat([rest[:, :2], -rest[:, :2].sum(1, keepdim=True)], 1)
         amounts = torch.cat([gains, (0.3 * exponent).exp(), offsets, 0.2 * rest[:, 2:]], 1)
         return map_pixels(_rebalance, images, *amounts.unbind(1))
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from hueproof.color import CAMERA, FAMILIES, Jitter, ShiftFamily, get_action
 from hueproof.color.ranges import Ranges, parse_ranges
@@ -15,6 +16,11 @@ from hueproof.hardening.distillation import RandomShift
 from hueproof.tasks import Change
 
 _DRIFT_AMOUNTS = (0.7, 1.2)  # twenty pictures do not measure a drift exactly, and light varies
+_REAL_EXPOSURE_SHARE = 0.7
+_SRGB_POWER = 2.2
+_KNEE = 0.7  # where a camera begins to compress highlights
+_CLOUDS = 8  # patches of light along a side
+_MOST_FOUND = 1.3  # times the light that keeps white white
 _SLIGHT = CAMERA.with_ranges(
     dict.fromkeys(CAMERA.ranges, 0) | {"white-balance": (-25, 25), "tint": (-0.12, 0.12), "exposure": (-0.4, 0.4)}
 )
@@ -23,6 +29,30 @@ _SLIGHT = CAMERA.with_ranges(
 def in_whole_levels(images: Tensor) -> Tensor:
     """A dark frame loses much to its 8 bits."""
     return (images * 255).round() / 255
+
+
+def _exposed_for_highlights(images: Tensor, stops: Tensor, generator: torch.Generator) -> Tensor:
+    """A shorter exposure of the scene itself, for `stops` (B, 1, 1, 1) below 0.
+
+    Darkening a picture turns its whites grey. A camera finds light beyond them, such as clouds in a burnt-out sky, so
+    its highlights stay bright while all else darkens.
+    """
+    gains = (stops / _SRGB_POWER).exp2()
+    is_burnt = ((images.amax(1, keepdim=True) - _KNEE) / (1 - _KNEE)).clamp(0, 1).square()
+    patches = torch.rand(len(images), 1, _CLOUDS, _CLOUDS, generator=generator).to(images)
+    found = F.interpolate(patches, images.shape[2:], mode="bilinear") * _MOST_FOUND
+    return (images * (gains + (1 - gains) * is_burnt * found)).clamp(0, 1)
+
+
+def _through(part: ShiftFamily | Jitter, images: Tensor, generator: torch.Generator) -> Tensor:
+    """Where a camera's draw lowers the exposure, that is mostly done as a real camera would."""
+    amounts = part.draw(len(images), generator)
+    if isinstance(part, ShiftFamily) and part.name == CAMERA.name and "exposure" in amounts:
+        is_real = torch.rand(len(images), generator=generator) < _REAL_EXPOSURE_SHARE
+        stops = amounts["exposure"].clamp_max(0) * is_real
+        amounts["exposure"] = amounts["exposure"] - stops
+        images = _exposed_for_highlights(images, stops.to(images).view(-1, 1, 1, 1), generator)
+    return part.apply(images, amounts)
 
 
 @dataclass(frozen=True)
@@ -55,7 +85,7 @@ class NamedShifts:
 
     def __call__(self, images: Tensor, generator: torch.Generator) -> Tensor:
         for part in self.parts:
-            images = part(images, generator)
+            images = _through(part, images, generator)
         return in_whole_levels(images)
 
 
