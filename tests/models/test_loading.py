@@ -121,9 +121,10 @@ def test_the_numbers_of_classes_are_not_taken_for_scores(photos):
             hueproof.load(function).checked(photos)
 
 
-def test_one_of_several_outputs_must_be_chosen(photos):
+@pytest.mark.parametrize("container", [tuple, list])
+def test_one_of_several_outputs_must_be_chosen(container, photos):
     def features_and_logits(images):
-        return images.flatten(1), channel_means(images)
+        return container([images.flatten(1), channel_means(images)])
 
     with pytest.raises(InputError, match="--output"):
         hueproof.load(features_and_logits).checked(photos)

@@ -1,5 +1,7 @@
 import copy
+import functools
 import json
+import operator
 import shutil
 from pathlib import Path
 
@@ -91,6 +93,34 @@ def test_a_damaged_run_of_the_first_format_is_named(tmp_path, damage):
         hueproof.load(folder)
 
 
+def places(document, path=()):
+    """The path to every value in a JSON document."""
+    entries = (
+        document.items() if isinstance(document, dict) else enumerate(document) if isinstance(document, list) else ()
+    )
+    for key, value in entries:
+        yield (*path, key)
+        yield from places(value, (*path, key))
+
+
+@pytest.mark.parametrize("name", ["format1-onnx", "format1-callable", "format2-onnx", "format2-multilabel"])
+def test_any_wrong_value_in_a_description_gives_a_clear_error_or_a_working_model(name, tmp_path, photos):
+    folder = shutil.copytree(STORED / name, tmp_path / "run")
+    text = (folder / "model.json").read_text()
+    options = {"base": nn.AdaptiveAvgPool2d(1)} if name.endswith("callable") else {}
+    refused = 0
+    for *parents, last in places(json.loads(text)):
+        for wrong in (None, -1, "x", [], ["x"], {}):
+            document = json.loads(text)
+            functools.reduce(operator.getitem, parents, document)[last] = wrong
+            (folder / "model.json").write_text(json.dumps(document))
+            try:
+                assert len(hueproof.load(folder, **options).checked(photos[:1])) == 1
+            except InputError:
+                refused += 1
+    assert refused > 50
+
+
 def test_weights_of_another_run_are_noticed(tmp_path):
     first, second = (hueproof.save(hueproof.create_model("cnn2", 2), tmp_path / name) for name in "ab")
     shutil.copy(second / "model.safetensors", first)
@@ -118,7 +148,7 @@ def test_a_run_keeps_its_task_and_corrections(task, tmp_path, photos):
 
 
 @pytest.mark.parametrize(
-    "wrap", [lambda module: hueproof.load(module, mean=[0.5], std=[0.2]), lambda module: Classifier(module, None)]
+    "wrap", [lambda module: hueproof.load(module, mean=0.5, std=0.2), lambda module: Classifier(module, None)]
 )
 def test_tuned_weights_go_into_a_copy_of_the_base(wrap, tmp_path, photos):
     module = small_module()

@@ -222,7 +222,7 @@ class Model(nn.Module):
             outputs = self(images)
         except InputError:
             raise
-        except (RuntimeError, TypeError, ValueError, IndexError, AssertionError) as error:
+        except (RuntimeError, TypeError, ValueError, LookupError, AttributeError, AssertionError) as error:
             raise InputError(f"{self.name} failed on pictures shaped {tuple(images.shape)}: {error}") from error
         try:
             return self._in_form(outputs, len(images))

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
+import torch
+
 from hueproof.errors import InputError, unknown
 from hueproof.files import PathLike
 from hueproof.framing import Framing
@@ -20,13 +22,17 @@ _MEANT_FOR = {
 }
 
 
+def _numbers(given: Sequence[float] | float | None) -> list[float]:
+    return [] if given is None else torch.as_tensor(given, dtype=torch.float64).flatten().tolist()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """The arguments of `load`, which documents them."""
 
     size: int | None = None
-    mean: Sequence[float] | None = None
-    std: Sequence[float] | None = None
+    mean: Sequence[float] | float | None = None
+    std: Sequence[float] | float | None = None
     channels: Channels | None = None
     classes: Sequence[str] | None = None
     task: TaskName | None = None
@@ -44,16 +50,16 @@ class Options:
             Framing.square(self.size)  # which refuses a bad one
         if self.mean is None and self.std is None:
             return
-        mean = [] if self.mean is None else list(self.mean)
-        std = [] if self.std is None else list(self.std)
+        mean = _numbers(self.mean)
+        std = _numbers(self.std)
         if not {len(mean), len(std)} <= {1, 3} or not all(map(math.isfinite, mean + std)) or min(std) <= 0:
             raise InputError("give three numbers for mean, and three positive ones for std, or one for each")
 
     def pixels(self, default: PixelFormat) -> PixelFormat:
         """`default` with what the user said about normalisation and channels."""
         return PixelFormat.of(
-            mean=default.mean if self.mean is None else [float(value) for value in self.mean],
-            std=default.std if self.std is None else [float(value) for value in self.std],
+            mean=default.mean if self.mean is None else _numbers(self.mean),
+            std=default.std if self.std is None else _numbers(self.std),
             channels=self.channels or default.channels,
         )
 

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from hueproof.errors import InputError
 from hueproof.models.adapters import checkpoints, python
 from hueproof.models.model import Model, default_framing
@@ -101,6 +103,9 @@ def open_callable(function: Callable[..., Any], options: Options, name: str | No
 
 def _open_library_module(module: Any, options: Options, name: str) -> Model | None:
     """A subclass with a `forward` of its own may normalise by itself, so it counts as the user's."""
+    module = getattr(module, "_orig_mod", module)  # inside torch.compile
+    if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        module = module.module
     home = getattr(getattr(type(module), "forward", None), "__module__", None) or ""
     if home.startswith("timm.") and hasattr(module, "pretrained_cfg") and hasattr(module, "forward_head"):
         from hueproof.models.adapters import timm

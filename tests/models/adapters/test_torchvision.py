@@ -25,7 +25,12 @@ def test_a_classifier_by_name_and_as_a_module(publish, blotchy, tmp_path):
     picture = blotchy(70, 90)
     expected = module(models.SqueezeNet1_1_Weights.DEFAULT.transforms()(picture)[None])
     named = hueproof.load("torchvision:squeezenet1_1")
-    for model in (named, hueproof.load(module), hueproof.load(hueproof.save(named, tmp_path))):
+    for model in (
+        named,
+        hueproof.load(module),
+        hueproof.load(torch.nn.DataParallel(module)),
+        hueproof.load(hueproof.save(named, tmp_path)),
+    ):
         torch.testing.assert_close(model(to_float(np.array(model.framing.picture(picture)))[None]), expected)
         assert model.classes[0] == "tench"
     with pytest.raises(InputError, match="Did you mean 'resnet50'"):

@@ -69,10 +69,10 @@ def _read(path: Path) -> Any:
             return load_file(path)
         with torch.serialization.safe_globals([argparse.Namespace]):
             return torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError:
-        raise InputError(
-            f"{path} is damaged, or holds Python objects that cannot be opened without running code. "
-            "Save the model's state_dict(), export it to ONNX, or load it in a package.module:function of your own"
-        ) from None
     except Exception as error:  # a damaged archive can raise almost anything
-        raise InputError(f"cannot read the checkpoint {path}: {first_line(error)}") from None
+        if not isinstance(error, pickle.UnpicklingError) and "TorchScript" not in str(error):
+            raise InputError(f"cannot read the checkpoint {path}: {first_line(error)}") from None
+    raise InputError(
+        f"{path} is damaged, or holds Python objects that cannot be opened without running code. "
+        "Save the model's state_dict(), export it to ONNX, or load it in a package.module:function of your own"
+    )

@@ -75,10 +75,11 @@ def _as_tensors(found: Mapping[str, Any], device: torch.device) -> Detections:
 
 
 def _by_name(outputs: Any) -> dict[str, Any]:
-    """The parts of a dictionary or a tuple. One array, or the detections of a batch, has none."""
+    """The parts of a dictionary, a tuple or a list. One array, or the detections of a batch, has none."""
     if isinstance(outputs, Mapping):
         return {str(key): value for key, value in outputs.items()}
-    if not isinstance(outputs, tuple) or _are_detections(outputs):
+    are_batches = isinstance(outputs, list) and all(isinstance(part, Tensor) and part.ndim > 1 for part in outputs)
+    if not (isinstance(outputs, tuple) or are_batches) or _are_detections(outputs):
         return {}
     return dict(zip(getattr(outputs, "_fields", map(str, range(len(outputs)))), outputs, strict=True))
 
