@@ -40,8 +40,10 @@ def test_an_imitation_is_right_or_is_not_used(blotchy):
     for name, processor in processors.items():
         if (imitation := imitate(processor)) is not None:
             imitated.add(name.removesuffix("ImageProcessor"))
-            for picture in (blotchy(120, 160), blotchy(333, 250)):  # other sizes than those it was checked on
-                assert difference(imitation, processor, picture) < 1, name
+            # Other sizes than those it was checked on. A crop can go wrong in its rounding, so it gets more of them.
+            crops = imitation.framing is not None and not imitation.framing.keeps_everything
+            for size in [(120, 160), (333, 250), *((90, width) for width in range(101, 107) if crops)]:
+                assert difference(imitation, processor, blotchy(*size)) < 1, (name, size)
     assert len(processors) > 80
     assert imitated >= set(COMMON.split())
 

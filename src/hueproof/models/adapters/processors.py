@@ -122,12 +122,24 @@ class _Original:
         return float((found - wanted).abs_().mean())
 
     def agrees_with(self, ours: Framing | Resize) -> bool:
-        sizes = list(_TRIAL_SIZES)
-        if isinstance(ours, Framing):
-            # A further picture, whose resized width tells rounding down from rounding to the nearest.
-            side = ours.resize if isinstance(ours.resize, int) else ours.resize[0]
-            sizes += [(97, width) for width in range(120, 217) if 0.6 < side * width / 97 % 1 < 0.9][:1]
+        sizes = [*_TRIAL_SIZES, *(_telling_sizes(ours) if isinstance(ours, Framing) else ())]
         return all(self.miss(ours, size) < _TOLERANCE for size in sizes)
+
+
+def _telling_sizes(framing: Framing) -> Iterator[tuple[int, int]]:
+    """Sizes on which rounding the other way, in the resize or in the crop, would give other pixels."""
+    rivals = [replace(framing, round_down=not framing.round_down)]
+    if isinstance(framing.resize, int):
+        rivals.append(replace(framing, resize=(framing.resize, framing.resize), fit="cover"))
+    elif framing.fit == "cover":
+        rivals.append(replace(framing, resize=framing.resize[0], fit="squash"))
+
+    def geometry(each: Framing, size: tuple[int, int]) -> tuple[Any, ...]:
+        return each.resized(*size), each.corner(*each.resized(*size))
+
+    for rival in rivals:
+        sizes = ((97, width) for width in range(120, 217))
+        yield from itertools.islice((size for size in sizes if geometry(rival, size) != geometry(framing, size)), 1)
 
 
 def _as_tensor(picture: Image.Image) -> Tensor:
@@ -174,7 +186,7 @@ def _likely_framings(original: _Original, interpolation: Interpolation) -> Itera
     yield Framing.squash(*size, interpolation)
 
     kept_its_shape = abs(width * _RAMP_SIZE[0] / _RAMP_SIZE[1] - height) <= 2
-    for slip, round_down in itertools.product((0, -1, 1, -2, 2), (False, True)):
+    for slip, round_down in itertools.product((0, -1, 1, -2, 2), (True, False)):
         side = height + slip
         fill = _BLACK if side < size[0] or width + slip < size[1] else None
         framing = Framing(size, (side, width + slip), interpolation, fill=fill, round_down=round_down)

@@ -41,7 +41,7 @@ class PythonNetwork(Adapter):
         outputs = self._chosen(self.model(list(pixels) if self.takes_list else pixels))
         if _are_detections(outputs):
             return [_as_tensors(found, images.device) for found in outputs]
-        scores = outputs if isinstance(outputs, Tensor) else torch.as_tensor(outputs, device=images.device)
+        scores = _as_tensor(outputs, images.device)
         is_bare_mask = scores.ndim == 3 and scores.is_floating_point() and scores.shape[1:] == images.shape[2:]
         return scores[:, None] if is_bare_mask else scores
 
@@ -64,11 +64,19 @@ def _are_detections(outputs: Any) -> bool:
     return isinstance(outputs, list | tuple) and len(outputs) > 0 and isinstance(outputs[0], Mapping)
 
 
+def _as_tensor(values: Any, device: torch.device) -> Tensor:
+    """Arrays and lists become float32 unless they are whole numbers, since not every device has float64."""
+    if isinstance(values, Tensor):
+        return values
+    tensor = torch.as_tensor(np.asarray(values))
+    return (tensor.float() if tensor.is_floating_point() else tensor).to(device)
+
+
 def _as_tensors(found: Mapping[str, Any], device: torch.device) -> Detections:
     """Entries that are no numbers, such as names, are left out."""
     tensors = {key: value for key, value in found.items() if isinstance(value, Tensor)}
     for key in {"boxes", "labels", "scores"} & found.keys() - tensors.keys():
-        tensors[key] = torch.as_tensor(np.asarray(found[key]), device=device)
+        tensors[key] = _as_tensor(found[key], device)
     if "boxes" in tensors and tensors["boxes"].shape == (0,):
         tensors["boxes"] = tensors["boxes"].view(0, 4)
     return tensors
