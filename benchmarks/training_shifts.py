@@ -14,6 +14,7 @@ import json
 import multiprocessing
 import os
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,8 +31,7 @@ from hueproof.tasks import Exam
 
 MODEL = "timm:resnet18.a1_in1k"
 SEEDS = (0, 1, 2)
-# A training step's time beside the plain network's, in float32 on one CPU core. Groups get that many fewer epochs.
-STEP_TIMES = {"hue3": 2.5, "sat5": 4.5}
+STEP_TIMES = {}  # of each group beside the plain network, as measured at the start. It gets that many times fewer epochs
 
 
 def on_each_picture(transform):
@@ -105,8 +105,8 @@ CONTENDERS = {
     },
 }
 SETTINGS = {
-    "dusk": {"epochs": 16},
-    "scanners": {"epochs": 12, "augment": "crop+turn", "balance": True, "crop": 0.6},
+    "dusk": {"epochs": 30},
+    "scanners": {"epochs": 29, "augment": "crop+turn", "balance": True, "crop": 0.6},
 }
 SMALL_SETTINGS = {"dusk": {"epochs": 8, "size": 120}, "scanners": {"epochs": 6, "size": 64}}
 
@@ -149,6 +149,23 @@ def stain_normalised(train, scored):
         return dataclasses.replace(pictures, source=source, indices=np.arange(len(pictures)), columns={})
 
     return normalise(train), {name: normalise(pictures) for name, pictures in scored.items()}
+
+
+def step_time(symmetry):
+    """Of one training step on one CPU core, in float32."""
+    network = hueproof.create_model(MODEL, 2, symmetry)
+    images = torch.rand(16, 3, 96, 96)
+    times = []
+    for _ in range(4):
+        started = time.process_time()
+        network(images).sum().backward()
+        times.append(time.process_time() - started)
+    return min(times)
+
+
+def start_worker(step_times):
+    torch.set_num_threads(1)
+    STEP_TIMES.update(step_times)
 
 
 def measure(job):
@@ -217,5 +234,8 @@ if __name__ == "__main__":
     parser.add_argument("--results", type=Path, default=Path("runs/training_shifts.jsonl"))
     options = parser.parse_args()
     options.results.parent.mkdir(parents=True, exist_ok=True)
-    with multiprocessing.get_context("spawn").Pool(options.workers, torch.set_num_threads, [1]) as workers:
+    torch.set_num_threads(1)
+    groups = [name for name in ("hue3", "sat5") if not options.only or name in options.only]
+    step_times = {name: step_time(name) / step_time("none") for name in groups}
+    with multiprocessing.get_context("spawn").Pool(options.workers, start_worker, [step_times]) as workers:
         compare(Results(options.results, workers), options.problems, options.small, options.only)
