@@ -83,7 +83,8 @@ def load(
     if isinstance(model, Model) and not given:
         return model
     names, counts_from_one = _class_names(classes)
-    options = Options(**{name: value for name, value in given.items() if name != "base"} | {"classes": names})
+    fields = {name: value for name, value in given.items() if name not in ("base", "classes")}
+    options = Options(**fields, classes=names)
 
     with torch.random.fork_rng([]):  # layers draw their first weights, which are then replaced
         loaded = _open(model, base, options)
