@@ -12,7 +12,7 @@ from torch import Tensor
 
 from hueproof.color.formulas import XYZ_FROM_LINEAR, multiply, with_inverse
 from hueproof.ops.arithmetic import Value, formula, maximum
-from hueproof.ops.recolor import Noise, PixelProgram, recolor
+from hueproof.ops.recolor import Noise, Numbers, PixelProgram, recolor
 from hueproof.ops.whole_pixels import Pixel, clamp, each, exp2, may_be_nonzero, mix, sqrt, to_light, to_value
 
 # The columns of a table of amounts. The last six say how much of each other channel leaks into red, green and blue.
@@ -127,7 +127,7 @@ def _white_noise() -> np.ndarray:
     return Noise.pack(np.linalg.cholesky(NOISE_COVARIANCE) @ independent)
 
 
-def photograph(images: Tensor, amounts: Tensor, seeds: Tensor | None = None) -> Tensor:
+def photograph(images: Tensor, amounts: Numbers, seeds: Numbers | None = None) -> Tensor:
     """Pictures (B, 3, H, W) through a camera each. `amounts` (B, 14) has the columns `PARTS` and then the leaks.
 
     `seeds` (B,) are whole numbers that fix each picture's noise. Without them there is none.

@@ -58,7 +58,7 @@ class DrawnTable(NamedTuple):
     def draw(cls, count: int, limits: np.ndarray, p: float, generator: torch.Generator | None) -> "DrawnTable":
         device = "cpu" if generator is None else generator.device
         uniform = torch.rand(count, 2 * _COLUMN_COUNT + 1, generator=generator, dtype=torch.float32, device=device)
-        return cls(*choose_parts(uniform.numpy(force=True), limits, _OWNERS, _OVERRULED_BY, float(p)))
+        return cls(*choose_parts(uniform.cpu().numpy(), limits, _OWNERS, _OVERRULED_BY, float(p)))
 
     def amounts(self, names: Iterable[str], shape: tuple[int, ...]) -> dict[str, Tensor]:
         """These parts' amounts by name, with the seeds and the leaks."""
@@ -70,8 +70,8 @@ class DrawnTable(NamedTuple):
         """Only the stages that some picture needs."""
         rows, used = self
         return Stages(
-            stains=torch.from_numpy(rows[:, _STAINS]) if used & _STAIN_BITS else None,
-            camera=torch.from_numpy(rows[:, _CAMERA]) if used & _CAMERA_BITS else None,
-            noise_seeds=torch.from_numpy(rows[:, _SEED]) if used & _NOISE_BITS else None,
-            jpeg_quality=torch.from_numpy(100 - rows[:, _JPEG]) if used & _JPEG_BIT else None,
+            stains=rows[:, _STAINS] if used & _STAIN_BITS else None,
+            camera=rows[:, _CAMERA] if used & _CAMERA_BITS else None,
+            noise_seeds=rows[:, _SEED] if used & _NOISE_BITS else None,
+            jpeg_quality=100 - rows[:, _JPEG] if used & _JPEG_BIT else None,
         )

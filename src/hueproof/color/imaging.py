@@ -11,7 +11,7 @@ from torch import Tensor
 from hueproof.color import camera, staining
 from hueproof.color.checks import check_images
 from hueproof.ops.pixels import per_image
-from hueproof.ops.recolor import compress
+from hueproof.ops.recolor import Numbers, compress
 
 PARTS = ("jpeg", *staining.PARTS, *camera.PARTS)
 # Beside the amounts of actions, a draw has these two entries.
@@ -31,10 +31,10 @@ def check_floats_or_bytes(images: Tensor) -> None:
 class Stages(NamedTuple):
     """What each stage needs for B pictures. A stage that is None is skipped."""
 
-    stains: Tensor | None = None  # (B, 4), with the columns `staining.PARTS`
-    camera: Tensor | None = None  # (B, 14), with the columns `camera.PARTS` and then the leaks
-    noise_seeds: Tensor | None = None  # (B,)
-    jpeg_quality: Tensor | None = None  # (B,)
+    stains: Numbers | None = None  # (B, 4), with the columns `staining.PARTS`
+    camera: Numbers | None = None  # (B, 14), with the columns `camera.PARTS` and then the leaks
+    noise_seeds: Numbers | None = None  # (B,)
+    jpeg_quality: Numbers | None = None  # (B,)
 
     def run(self, images: Tensor) -> Tensor:
         """For B pictures (..., 3, H, W), float or uint8."""

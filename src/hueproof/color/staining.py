@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hueproof.color.formulas import as_constant
 from hueproof.ops.arithmetic import Value, clip, formula
-from hueproof.ops.recolor import PixelProgram, recolor
+from hueproof.ops.recolor import Numbers, PixelProgram, recolor
 from hueproof.ops.whole_pixels import Pixel, clamp, constant_matrix, each, exp2, log2, mix
 
 # The columns of a table of amounts.
@@ -84,6 +84,6 @@ def _restain(pixel: Pixel, noise: Pixel, settings: Any) -> Pixel:
 _STAINING = PixelProgram(_prepare_stains, _restain, amount_count=len(PARTS))
 
 
-def restain(images: Tensor, amounts: Tensor) -> Tensor:
+def restain(images: Tensor, amounts: Numbers) -> Tensor:
     """Pictures (B, 3, H, W), each stained anew by its row of `amounts` (B, 4), which has the columns `PARTS`."""
     return recolor(_STAINING, images, amounts)

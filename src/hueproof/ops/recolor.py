@@ -8,11 +8,12 @@ from hueproof.ops.dispatch import dispatch
 from hueproof.ops.reference import color_map as reference_color_map
 from hueproof.ops.reference import jpeg as reference_jpeg
 from hueproof.ops.reference import recolor as reference
-from hueproof.ops.reference.recolor import RANKED_WITHIN, Noise, PixelProgram
+from hueproof.ops.reference.recolor import RANKED_WITHIN, Noise, Numbers, PixelProgram
 
 __all__ = [
     "RANKED_WITHIN",
     "Noise",
+    "Numbers",
     "PixelProgram",
     "apply_color_map",
     "choose_parts",

@@ -63,7 +63,7 @@ def _change_array(change: Change, pictures: np.ndarray) -> np.ndarray:
     if not (pixels.flags.c_contiguous and pixels.flags.writeable):
         pixels = pixels.copy()  # PyTorch takes neither reversed nor read-only arrays
     batch = pixels.reshape(math.prod(pixels.shape[:-3]), *pixels.shape[-3:]).transpose(0, 3, 1, 2)
-    changed = _change_batch(change, torch.from_numpy(batch)).numpy(force=True)
+    changed = _change_batch(change, torch.from_numpy(batch)).detach().numpy()
     # OpenCV, which often comes next, needs contiguous arrays.
     return np.ascontiguousarray(changed.transpose(0, 2, 3, 1)).reshape(pictures.shape)
 

@@ -22,8 +22,8 @@ _LIGHTEST_PADDING = 1
 _SAMPLED_PIXELS = 2309  # a prime, so that they do not fall in a few columns
 _STEPS = 24
 # Measured on the AMi-Br patches of five scanners.
-_USUAL_STAINS = ((0.52, 0.73, 0.42), (0.30, 0.85, 0.42))
-_USUAL_STRENGTHS = (3.5, 1.7)
+_USUAL_STAINS = ((0.513, 0.765, 0.378), (0.284, 0.852, 0.424))
+_USUAL_STRENGTHS = (3.65, 1.51)
 
 
 @formula

@@ -31,6 +31,7 @@ from hueproof.ops.cpu.memory import allocate
 from hueproof.ops.cpu.pictures import (
     Pictures,
     are_readable,
+    as_array,
     copy_pixels,
     load_pixels,
     memory_of,
@@ -40,6 +41,7 @@ from hueproof.ops.cpu.pictures import (
 )
 from hueproof.ops.dispatch import needs_gradient
 from hueproof.ops.reference.jpeg import DCT, FROM_YCC, HALF, MIDDLE, STEPS_BY_QUALITY, TO_YCC
+from hueproof.ops.reference.recolor import Numbers
 
 _TO_YCC = tuple(map(tuple, (TO_YCC * 255).tolist()))
 _FROM_YCC = tuple(map(tuple, (FROM_YCC / 255).tolist()))
@@ -226,7 +228,7 @@ def _compress(
         _join_planes(planes, start, height, width, target, image)
 
 
-def compress(images: Tensor, quality: Tensor) -> Tensor:
+def compress(images: Tensor, quality: Numbers) -> Tensor:
     if not are_readable(images) or quality.shape != images.shape[:1] or needs_gradient(images):
         return NotImplemented
     count, _, height, width = images.shape
@@ -236,5 +238,5 @@ def compress(images: Tensor, quality: Tensor) -> Tensor:
     planes = allocate(min(torch.get_num_threads(), count), 3, rows, stride).numpy()
     source = memory_of(images)
     result, target = new_like(images, source)
-    _compress(len(source.values), source, width, quality.numpy(force=True).astype(np.float64), _STEPS, planes, target)
+    _compress(len(source.values), source, width, as_array(quality).astype(np.float64), _STEPS, planes, target)
     return result

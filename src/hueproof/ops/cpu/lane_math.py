@@ -55,7 +55,7 @@ _exp2_of_fraction = _polynomial(lambda x: (2**x - 1) / x, 0, 1, degree=3)
 _curve_to_light = _polynomial(
     srgb.curve_to_light, srgb.VALUE_AT_KNEE, srgb.HIGHEST_VALUE, degree=6, weight=lambda value: (value + 0.055) ** -1.4
 )
-_srgb_of_fourth_root = _polynomial(lambda root: srgb.curve_to_value(root**4), srgb.LIGHT_AT_KNEE**0.25, 1, degree=5)
+_srgb_of_fourth_root = _polynomial(lambda root: srgb.curve_to_value(root**4), srgb.LIGHT_AT_KNEE**0.25, 1, degree=4)
 
 
 @formula

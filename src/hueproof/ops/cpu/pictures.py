@@ -14,6 +14,7 @@ from torch import Tensor
 from hueproof.ops.cpu.lanes import FLOATS, LANES, WIDTH, address, call, constant
 from hueproof.ops.cpu.launch import subroutine
 from hueproof.ops.cpu.memory import allocate
+from hueproof.ops.reference.recolor import Numbers
 
 PIXEL = types.UniTuple(LANES, 3)
 INT = ir.IntType(32)
@@ -41,9 +42,13 @@ def are_readable(images: Tensor) -> bool:
     return images.dtype in (torch.float32, torch.uint8) and images.ndim == 4 and images.shape[1] == 3
 
 
+def as_array(numbers: Numbers) -> np.ndarray:
+    return numbers if isinstance(numbers, np.ndarray) else numbers.numpy(force=True)
+
+
 def memory_of(images: Tensor) -> Pictures:
     """Pictures in any other layout are copied."""
-    planes = images.numpy(force=True)
+    planes = (images.detach() if images.requires_grad else images).numpy()
     area = planes.shape[2] * planes.shape[3]
     if planes.strides[1] == planes.itemsize and area > 1:
         return Interleaved(planes.transpose(0, 2, 3, 1).ravel(), area)

@@ -15,6 +15,7 @@ from hueproof.ops.cpu.memory import allocate
 from hueproof.ops.cpu.pictures import (
     Pictures,
     are_readable,
+    as_array,
     copy_pixels,
     load_pixels,
     memory_of,
@@ -23,7 +24,7 @@ from hueproof.ops.cpu.pictures import (
 )
 from hueproof.ops.cpu.pixels import row_reader
 from hueproof.ops.dispatch import needs_gradient
-from hueproof.ops.reference.recolor import NOISE_LEVEL, NOISE_STEP, RANKED_WITHIN, Noise, PixelProgram
+from hueproof.ops.reference.recolor import NOISE_LEVEL, NOISE_STEP, RANKED_WITHIN, Noise, Numbers, PixelProgram
 
 _SPAN = 4096  # pixels in one unit of work
 _SILENCE = np.zeros((3, WIDTH), np.uint8)
@@ -31,17 +32,15 @@ _LANE_NUMBERS = np.arange(WIDTH, dtype=np.float32)
 _HALVINGS = 26  # of the range in which a ranked value is sought
 
 
-def _can_run(program: PixelProgram, images: Tensor, amounts: Tensor) -> bool:
-    return (
-        are_readable(images)
-        and amounts.dtype == torch.float32
-        and amounts.shape == (images.shape[0], program.amount_count)
-        and not needs_gradient(images, amounts)
-    )
+def _can_run(program: PixelProgram, images: Tensor, amounts: Numbers) -> bool:
+    if isinstance(amounts, Tensor) and (amounts.dtype != torch.float32 or needs_gradient(amounts)):
+        return False
+    fits = are_readable(images) and amounts.shape == (images.shape[0], program.amount_count)
+    return fits and not needs_gradient(images)
 
 
-def _rows(amounts: Tensor) -> np.ndarray:
-    return np.ascontiguousarray(amounts.numpy(force=True))
+def _rows(amounts: Numbers) -> np.ndarray:
+    return np.ascontiguousarray(as_array(amounts), np.float32)
 
 
 @subroutine
@@ -99,12 +98,12 @@ def _recoloring_kernel(program: PixelProgram) -> Kernel:
     return Kernel(recoloring, prepare, run)
 
 
-def recolor(program: PixelProgram, images: Tensor, amounts: Tensor, noise: Noise | None = None) -> Tensor:
+def recolor(program: PixelProgram, images: Tensor, amounts: Numbers, noise: Noise | None = None) -> Tensor:
     if not _can_run(program, images, amounts):
         return NotImplemented
     rows = _rows(amounts)
     values = _SILENCE if noise is None else noise.values
-    starts = np.zeros(len(rows)) if noise is None else noise.starts.numpy().astype(np.float64)
+    starts = np.zeros(len(rows)) if noise is None else as_array(noise.starts).astype(np.float64)
     is_noise_readable = values.dtype == np.uint8 and values.flags.c_contiguous and values.shape[0] == 3
     if not is_noise_readable or values.shape[1] % WIDTH or starts.shape != (len(rows),):
         return NotImplemented

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from hueproof.ops.reference.recolor import Numbers
+
 # The quantisation steps of ITU-T T.81, annex K, which libjpeg uses at quality 50.
 _LUMA_STEPS = (
     (16, 11, 10, 16, 24, 40, 51, 61),
@@ -57,11 +59,12 @@ def _quantise(planes: Tensor, steps: Tensor) -> Tensor:
     return (frequencies @ dct).unflatten(4, (8, 8)).transpose(3, 4).reshape(planes.shape)
 
 
-def compress(images: Tensor, quality: Tensor) -> Tensor:
+def compress(images: Tensor, quality: Numbers) -> Tensor:
     """Pictures (B, 3, H, W), float or uint8, as baseline JPEG with 4:2:0 chroma gives them back.
 
     `quality` (B,) is libjpeg's, from 1 to 99. A picture at 100 or more is copied.
     """
+    quality = torch.as_tensor(quality)
     height, width = images.shape[-2:]
     levels = images.to(torch.promote_types(images.dtype, torch.float32))
     if images.is_floating_point():

@@ -14,6 +14,9 @@ RANKED_WITHIN = 16.0
 NOISE_STEP = 16
 NOISE_LEVEL = 1 / 16
 
+# Numbers for each picture. Arrays are taken too, since wrapping them costs a tenth of recolouring a small picture.
+Numbers = Tensor | np.ndarray
+
 
 @dataclass(frozen=True, eq=False)
 class PixelProgram:
@@ -32,7 +35,7 @@ class Noise(NamedTuple):
     """Each picture reads its pixels' noise from `values` (3, L), going round from `NOISE_STEP` times its start (B,)."""
 
     values: np.ndarray
-    starts: Tensor
+    starts: Numbers
 
     @staticmethod
     def pack(noise: np.ndarray) -> np.ndarray:
@@ -47,7 +50,9 @@ def _stack(setting: Any) -> Tensor:
 def _read_noise(noise: Noise, pixels: Tensor) -> Tensor:
     height, width = pixels.shape[-2:]
     places = torch.arange(height * width, device=pixels.device).view(height, width)
-    places = (places + noise.starts.to(pixels.device).long().view(-1, 1, 1) * NOISE_STEP) % noise.values.shape[1]
+    places = (
+        places + torch.as_tensor(noise.starts, device=pixels.device).long().view(-1, 1, 1) * NOISE_STEP
+    ) % noise.values.shape[1]
     values = (torch.from_numpy(noise.values).to(pixels.device).to(pixels.dtype) - 127.5) * NOISE_LEVEL
     return values[:, places].movedim(0, 1)
 
@@ -62,11 +67,12 @@ def _run(program: PixelProgram, images: Tensor, amounts: Tensor, noise: Noise | 
     return program.run(pixels, 0.0 if noise is None else _read_noise(noise, pixels), settings)
 
 
-def recolor(program: PixelProgram, images: Tensor, amounts: Tensor, noise: Noise | None = None) -> Tensor:
+def recolor(program: PixelProgram, images: Tensor, amounts: Numbers, noise: Noise | None = None) -> Tensor:
     """Pictures (B, 3, H, W), float or uint8, each recoloured by its row of `amounts` (B, K).
 
     The program gives a pixel in [0, 1], and the dtype is kept. A picture whose amounts are all zero is copied.
     """
+    amounts = torch.as_tensor(amounts)
     recolored = _run(program, images, amounts, noise)
     if images.dtype == torch.uint8:
         recolored = (recolored * 255).round()
