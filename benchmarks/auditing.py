@@ -1,6 +1,6 @@
 """What the default audit costs, how well its search finds the worst shift, and how often its verdicts are wrong.
 
-python benchmarks/auditing.py [cost] [search] [verdicts] [--table FILE] [--ranges RANGES] [--audits N]
+python benchmarks/auditing.py [cost] [search] [verdicts] [--table FILE] [--ranges RANGES] [--seeds N]
 
 `search` runs every condition on every picture once, and replays 20 seeds from that table. `--table` keeps it in a file.
 """
@@ -30,7 +30,6 @@ from hueproof.tasks.feeding import feed
 
 MODEL = "timm:resnet18.a1_in1k"
 PHOTOS = DATA / "imagenet_val"
-SEEDS = 20
 NEAR = 0.02
 MOST_PASSES = 5
 COMPLETE_AUDIT_PICTURES = 290  # what three minutes allow when every condition meets every picture
@@ -106,7 +105,7 @@ def search(options):
         print(f"{key}: {grid[key]:.1%}")
 
     rows = []
-    for seed in range(SEEDS):
+    for seed in range(options.seeds):
         order = exam.pictures.drawn_order(seed, proportional=True)
         subject = Replayed(exam, probes.plan(effort.detail), table=table)
         worst = measure_worst(subject, search_for_worst([subject], order, effort.search), order)
@@ -173,6 +172,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", choices=[*parts, []])
     parser.add_argument("--table", type=Path, help="an .npz file")
     parser.add_argument("--ranges", help="for `search`, only ranges of 0, which leave a shift out")
+    parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--audits", type=int, default=1000)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()

@@ -260,5 +260,7 @@ def test_each_group_has_its_own_scores(red_shape_reader, tmp_path, by_shape):
         assert (group.pictures, group.score) == (16, alone.score)
         assert group.worst.score == alone.variants[result.worst_case.key].score
     assert len(result.groups) == 3 and result.groups[-1].score == 1
+    few = audit(red_shape_reader, tmp_path / "labels.csv", by="ink", probes="grey", limit=2)
+    assert any("No picture was drawn from the groups" in note for note in few.notes)
     with pytest.raises(InputError, match="ink"):
         audit(red_shape_reader, tmp_path / "labels.csv", by="inks")

@@ -83,7 +83,7 @@ def shape_bias(exam: Exam) -> ShapeBias:
     """On pictures that have one class's shape and another's texture (Geirhos et al., 2019)."""
     answers = exam.unshifted["answer"]
     shapes = exam.unshifted["truth"]
-    textures = exam.pictures.textures
+    textures = np.asarray(exam.pictures.textures)
     conflicting = textures != shapes
     by_shape = int((conflicting & (answers == shapes)).sum())
     by_texture = int((conflicting & (answers == textures)).sum())

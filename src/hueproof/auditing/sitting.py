@@ -15,6 +15,7 @@ from hueproof.auditing.studies import obstacles
 from hueproof.auditing.subject import Subject
 from hueproof.color import looks_like_he
 from hueproof.data import Data, Pictures, to_float
+from hueproof.errors import some
 from hueproof.framing import Framing
 from hueproof.tasks import Exam
 
@@ -63,6 +64,11 @@ def prepare(exams: Sequence[Exam], dataset: Data, options: Options, *, has_targe
     drawn = available.sample(effort.pictures, options.seed, proportional=True)
     if len(drawn) < len(available) and options.limit is None:
         notes.append(f"To finish in minutes, {len(drawn):,} of {len(available):,} pictures were drawn (see --limit).")
+    groups = None
+    if options.by is not None:
+        groups = drawn.groups(options.by)
+        if len(unseen := np.setdiff1d(available.groups(options.by), groups)):
+            notes.append(f"No picture was drawn from the groups {some(unseen)} (see --limit).")
     exams = [exam.on(drawn) for exam in exams]
 
     passed_over: dict[str, str] = {}
@@ -83,7 +89,7 @@ def prepare(exams: Sequence[Exam], dataset: Data, options: Options, *, has_targe
         split=split,
         available=len(available),
         order=drawn.drawn_order(options.seed, proportional=True),
-        groups=None if options.by is None else drawn.groups(options.by),
+        groups=groups,
         notes=notes,
     )
 
