@@ -43,10 +43,10 @@ def test_bfloat16_is_rounded_as_pytorch_rounds_it():
 
 
 def test_memory_is_used_again_only_once_nothing_views_it():
-    tensor = allocate(300, 301).fill_(1)
+    tensor = allocate(600, 301).fill_(1)
     place, view = tensor.data_ptr(), tensor[5].numpy()
     del tensor
-    other = allocate(300, 301).fill_(2)
+    other = allocate(600, 301).fill_(2)
     assert other.data_ptr() != place and (view == 1).all()
     del view
-    assert allocate(301, 300).data_ptr() == place and torch.all(other == 2)
+    assert allocate(301, 600).data_ptr() == place and torch.all(other == 2)

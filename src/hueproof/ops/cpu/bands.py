@@ -4,17 +4,16 @@ A band is a few rows of one picture, or a few whole pictures: as much as stays i
 Fourier domain it lies on a canvas with its zero padding, so the steps between know nothing of edges or of the group.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from hueproof.ops.arithmetic import maximum
+from hueproof.ops.arithmetic import Value, maximum
 from hueproof.ops.cpu.lanes import WIDTH, load, spread, store
 from hueproof.ops.cpu.launch import inlined, subroutine
-from hueproof.ops.cpu.matrices import prefetch
+from hueproof.ops.cpu.matrices import AHEAD, prefetch
 
 MIXED_AT_ONCE = 4  # a mixing matrix is padded with zeros to a multiple of so many columns
-_AHEAD = 512  # values
 
 
 class Features(NamedTuple):
@@ -98,7 +97,7 @@ def analyse(features: Features, channels: range, mix: np.ndarray, band: Band, ca
                     for remaining in range(length, 0, -WIDTH):
                         a = b = c = d = zero
                         for element in range(features.order):
-                            prefetch(features.values, at + element * features.element_step + _AHEAD)
+                            prefetch(features.values, at + element * features.element_step + AHEAD)
                             values = load(features.values, at + element * features.element_step, remaining)
                             factors = mix[np.uintp(element)]
                             a += values * factors[np.uintp(frequency)]
@@ -164,7 +163,9 @@ def synthesise(
 
 
 @inlined
-def _write(values: Any, residual: np.ndarray, lowest: np.float32, out: np.ndarray, to: int, count: int) -> None:
+def _write(values: Value, residual: np.ndarray, lowest: np.float32, out: np.ndarray, to: int, count: int) -> None:
     if len(residual):
+        prefetch(residual, to + AHEAD)
         values += load(residual, to, count)
+    prefetch(out, to + AHEAD)
     store(out, to, count, maximum(values, lowest))

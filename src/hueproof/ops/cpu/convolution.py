@@ -123,8 +123,8 @@ class _Convolution(NamedTuple):
     def weight_gradients(self, features: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
         """Of the flat `weight` and `spatial`."""
         effort, plan, source, work = self._prepare(features, gradient)
-        of_weight = torch.zeros(plan.teams, len(self.weights.weight), dtype=torch.float32, device="cpu")
-        of_spatial = torch.zeros(plan.teams, len(self.weights.spatial), dtype=torch.float32, device="cpu")
+        of_weight = allocate(plan.teams, len(self.weights.weight)).zero_()
+        of_spatial = allocate(plan.teams, len(self.weights.spatial)).zero_()
         reads = source, _mixing(self.analyse), self.weights, _mixing(self.synthesise.T), _describe(gradient)
         add_weight_gradients(effort, plan, *reads, of_weight.numpy(), of_spatial.numpy(), work)
         return _add_rows(of_weight), _add_rows(of_spatial)

@@ -66,6 +66,9 @@ def _emit_prefetch(builder: Any, place: Any) -> None:
     call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, first_cache, of_data)
 
 
+AHEAD = 512  # how many values in advance a stream from memory is worth fetching
+
+
 @intrinsic
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Start to bring the values at a flat offset into cache. The offset may lie outside the array."""

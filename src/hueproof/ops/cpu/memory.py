@@ -1,10 +1,11 @@
 """Memory for the results of compiled loops, and for their work.
 
-The first write to a fresh page can cost more than the loop that makes it. So large blocks come from NumPy, which asks
-for huge pages, and those that are freed are used again, as long as keeping them hardly raises the peak.
+The first write to a fresh page can cost several times the loop that makes it, and the C library hands large blocks
+straight back to the system. So large results lie in one arena, whose pages stay with the process once they are used.
 """
 
 import math
+import os
 import threading
 import weakref
 from collections.abc import Sequence
@@ -14,62 +15,59 @@ import torch
 from torch import Tensor
 
 # In bytes.
-_POOLED_FROM = 1 << 18
-_SLACK = 192 << 20  # by which spare blocks may raise the peak
-_MOST_SPARE = 1 << 30
+_ARENA_SIZE = 1 << 30  # of addresses; only the pages that are written take memory
+_ARENA_FROM = 1 << 19
 _CACHE_LINE = 64
 
-# By id, oldest first. Any thread may free a block at any moment, so each use of these is one atomic operation.
-_spare: dict[int, np.ndarray] = {}
-_sizes_in_use: dict[int, int] = {}
-_most_in_use = 0
 _local = threading.local()
 
 
-def _trim(limit: int) -> None:
-    """Keep only the latest spare blocks, up to so many bytes."""
-    kept = 0
-    for key, block in reversed(_spare.copy().items()):
-        kept += len(block)
-        if kept > limit:
-            _spare.pop(key, None)
-
-
-def _keep(block: np.ndarray) -> None:
-    _sizes_in_use.pop(id(block), None)
-    _spare[id(block)] = block
-    _trim(_MOST_SPARE)
-
-
-def _block(size: int) -> np.ndarray:
-    global _most_in_use
-    for key, block in reversed(_spare.copy().items()):
-        if len(block) == size and _spare.pop(key, None) is not None:
-            break
-    else:
-        in_use = sum(_sizes_in_use.copy().values()) + size
-        _most_in_use = max(_most_in_use, in_use)
-        _trim(_most_in_use + _SLACK - in_use)
-        block = np.empty(size, np.uint8)
-    _sizes_in_use[id(block)] = size
-    return block
-
-
-def _aligned(block: np.ndarray, size: int) -> np.ndarray:
+def _aligned(size: int) -> np.ndarray:
+    """Bytes that start on a cache line. NumPy asks for huge pages, which PyTorch does not."""
+    block = np.empty(size + _CACHE_LINE, np.uint8)
     start = -block.ctypes.data % _CACHE_LINE
     return block[start : start + size]
 
 
+class _Arena:
+    def __init__(self) -> None:
+        self._bytes: np.ndarray | None = None
+        # The end of each block in use, by its start. Any thread may free one at any moment, in one atomic operation.
+        self._ends: dict[int, int] = {}
+        self.reset_lock()
+
+    def reset_lock(self) -> None:
+        self._lock = threading.Lock()
+
+    def take(self, size: int) -> np.ndarray:
+        """The first gap that is large enough, or else fresh memory. It is free again when nothing refers to it."""
+        with self._lock:
+            start = 0
+            for used_start, used_end in sorted(self._ends.copy().items()):
+                if used_start - start >= size:
+                    break
+                start = used_end
+            if start + size > _ARENA_SIZE:
+                return _aligned(size)
+            if self._bytes is None:
+                self._bytes = _aligned(_ARENA_SIZE)
+            self._ends[start] = start + math.ceil(size / _CACHE_LINE) * _CACHE_LINE
+        block = self._bytes[start : start + size]
+        weakref.finalize(block, self._ends.pop, start).atexit = False  # type: ignore[misc]
+        return block
+
+
+_arena = _Arena()
+if hasattr(os, "register_at_fork"):  # another thread may hold the lock, and a child process does not get that thread
+    os.register_at_fork(after_in_child=_arena.reset_lock)
+
+
 def _empty(shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> Tensor:
     size = math.prod(shape) * dtype.itemsize
-    if size < _POOLED_FROM:
+    if size < _ARENA_FROM:
         return torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
-    block = _block(size + _CACHE_LINE)
-    values = _aligned(block, size)
-    weakref.finalize(values, _keep, block).atexit = False  # type: ignore[misc]
-    # Not a view of another tensor, so that autograd lets later operations work on it in place.
-    storage = torch.from_numpy(values).untyped_storage()
-    return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides)
+    # Not a view of another tensor, so that autograd and later operations may work on it in place.
+    return torch.frombuffer(_arena.take(size), dtype=dtype).as_strided_(shape, strides)
 
 
 def _contiguous_strides(shape: Sequence[int]) -> list[int]:
@@ -97,7 +95,7 @@ def workspace(sizes: Sequence[int], jobs: int) -> list[np.ndarray]:
     lengths = [(size // line + 1) * line for size in sizes]
     total = jobs * sum(lengths)
     if len(getattr(_local, "values", ())) < total:
-        _local.values = _aligned(np.zeros(4 * total + _CACHE_LINE, np.uint8), 4 * total).view(np.float32)
+        _local.values = _aligned(4 * total).view(np.float32)
     arrays = []
     start = 0
     for length in lengths:

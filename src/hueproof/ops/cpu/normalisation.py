@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from hueproof.ops.arguments import BatchNorm
-from hueproof.ops.arithmetic import maximum, where
+from hueproof.ops.arithmetic import Value, maximum, where
 from hueproof.ops.cpu.lanes import WIDTH, load, padded, store
 from hueproof.ops.cpu.launch import Kernel, inlined, share
+from hueproof.ops.cpu.matrices import AHEAD, prefetch
 from hueproof.ops.cpu.memory import allocate_features
 from hueproof.ops.cpu.tensors import FEATURE_DTYPES, gradients_by_autograd, is_vector, memory_of, with_channels_last
 from hueproof.ops.dispatch import dispatch, needs_gradient
@@ -32,11 +33,17 @@ class _Gate(NamedTuple):
 
 
 @inlined
-def _gated(gradient: Any, features: Any, gate: _Gate, at: int, channel: int, count: int) -> Any:
+def _stream(values: np.ndarray, at: int, count: int) -> Value:
+    prefetch(values, at + AHEAD)
+    return load(values, at, count)
+
+
+@inlined
+def _gated(gradient: Value, features: Value, gate: _Gate, at: int, channel: int, count: int) -> Value:
     if gate.is_open:
         return gradient
     if len(gate.result):
-        return where(load(gate.result, at, count) <= 0.0, 0.0, gradient)
+        return where(_stream(gate.result, at, count) <= 0.0, 0.0, gradient)
     result = features * load(gate.scale, channel, count) + load(gate.shift, channel, count)
     return where(result <= 0.0, 0.0, gradient)
 
@@ -57,9 +64,9 @@ def _normalise_rows(
         for channel in range(0, channels, WIDTH):
             at = row * channels + channel
             count = channels - channel
-            values = load(features, at, count) * load(scale, channel, count) + load(shift, channel, count)
+            values = _stream(features, at, count) * load(scale, channel, count) + load(shift, channel, count)
             if len(residual):
-                values += load(residual, at, count)
+                values += _stream(residual, at, count)
             store(result, at, count, maximum(values, lowest))
 
 
@@ -84,10 +91,10 @@ def _sum_rows(
             for channel in range(0, channels, WIDTH):
                 at = row * channels + channel
                 count = channels - channel
-                values = load(features, at, count)
+                values = _stream(features, at, count)
                 terms = offsets = values - load(centre, channel, count)
                 if len(gradient):
-                    terms = _gated(load(gradient, at, count), values, gate, at, channel, count)
+                    terms = _gated(_stream(gradient, at, count), values, gate, at, channel, count)
                 store(block, channel, WIDTH, load(block, channel, WIDTH) + terms)
                 store(block, second + channel, WIDTH, load(block, second + channel, WIDTH) + terms * offsets)
         for index in range(len(block)):
@@ -119,8 +126,8 @@ def _backward_rows(
         for channel in range(0, channels, WIDTH):
             at = row * channels + channel
             count = channels - channel
-            values = load(features, at, count)
-            gated = _gated(load(gradient, at, count), values, gate, at, channel, count)
+            values = _stream(features, at, count)
+            gated = _gated(_stream(gradient, at, count), values, gate, at, channel, count)
             if len(of_residual):
                 store(of_residual, at, count, gated)
             gated -= load(slopes.offset, channel, count)

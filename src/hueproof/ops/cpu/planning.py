@@ -1,7 +1,7 @@
 """How a group convolution is cut into bands and tiles, and shared among threads.
 
-A tile is one pixel of output, or with Winograd's transform a square of them. Teams of threads take different bands. Where
-the tiles are too few for that, the members of a team take different output channels of the same bands.
+A tile is one pixel of output, or with Winograd's transform a square of them. Teams of threads take different bands.
+Where the tiles are too few for that, the members of a team take different output channels of the same bands.
 """
 
 import functools

@@ -11,12 +11,11 @@ from hueproof.ops.arguments import Window
 from hueproof.ops.arithmetic import where
 from hueproof.ops.cpu.lanes import WIDTH, load, spread, store
 from hueproof.ops.cpu.launch import Kernel, flat, share
-from hueproof.ops.cpu.matrices import prefetch
+from hueproof.ops.cpu.matrices import AHEAD, prefetch
 from hueproof.ops.cpu.memory import allocate, allocate_features
 from hueproof.ops.cpu.tensors import FEATURE_DTYPES, memory_of
 from hueproof.ops.dispatch import dispatch, needs_gradient
 
-_AHEAD = 512  # values
 _MOST_TAPS = 256  # a winner is the number of its tap, in one byte
 
 
@@ -50,7 +49,7 @@ def _take_maxima(
                 for y in range(first_y, end_y):
                     for x in range(first_x, end_x):
                         at = ((image * sizes.height + y) * sizes.width + x) * sizes.channels + channel
-                        prefetch(source, at + _AHEAD)
+                        prefetch(source, at + AHEAD)
                         values = load(source, at, count)
                         if len(winners):
                             winner = where(values <= best, winner, (y - top) * window.size[1] + x - left)
