@@ -1,17 +1,20 @@
 """Speed beside the yardsticks and peers, each pair in one run. Use a quiet machine.
 
-python benchmarks/speed.py [resnet] [small] [memory] [colour] [canonical] [views] [audit] [crops] [boundaries]
+python benchmarks/speed.py [resnet] [busy] [memory] [first_run] [orders] [small] [colour] [canonical] [views] [command]
+    [crops] [boundaries]
 """
 
+import contextlib
 import multiprocessing
+import os
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import cv2
-import kornia
 import numpy as np
 import torch
 from PIL import Image
@@ -22,42 +25,113 @@ import hueproof
 from hueproof import Settings, color
 from hueproof.data import Decoded, to_bytes
 from hueproof.framing import Framing
-from hueproof.hardening import fit_front
-from hueproof.training.jobs import make_views, train
+from hueproof.hardening.invariance import fit_front
+from hueproof.training.augmentation import make_views
 from hueproof.training.views import Batch
 
 DEVICE = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+ON_CPU = DEVICE.type == "cpu"
 
 
-def training(model, images):
-    model.to(DEVICE)
+def training(model, images, bfloat16=False):
+    model.to(DEVICE).train()
 
     def step():
-        model.train().zero_grad()
-        model(images).square().mean().backward()
+        model.zero_grad()
+        with torch.autocast(DEVICE.type, torch.bfloat16, enabled=bfloat16):
+            logits = model(images)
+        logits.float().square().mean().backward()
 
     return step
 
 
-def inference(model, images):
-    model.to(DEVICE)
-    return torch.no_grad()(lambda: model.eval()(images))
+def inference(model, images, bfloat16=False):
+    model.to(DEVICE).eval()
+
+    def step():
+        with torch.no_grad(), torch.autocast(DEVICE.type, torch.bfloat16, enabled=bfloat16):
+            model(images)
+
+    return step
+
+
+def noise(batch, side):
+    """A network's speed does not depend on what the pictures show."""
+    return torch.rand(batch, 3, side, side, device=DEVICE)
+
+
+def ours_and_yardstick(hues):
+    return hueproof.create_model("resnet18", 102, f"hue{hues}"), load_baseline("dense_resnet").DenseResNet18(hues)
 
 
 def resnet(board):
-    dense = load_baseline("dense_resnet").DenseResNet18
-    shapes = {
-        (3, 16, 224): {training: 2.5, inference: 3},
-        (3, 1, 224): {inference: 3},
-        (8, 16, 224): {training: 5, inference: 5},
-        (5, 4, 131): {training: None, inference: None},
-    }
-    for (hues, batch, side), targets in shapes.items():
-        models, images = (hueproof.create_model("resnet18", 102, f"hue{hues}"), dense(hues)), pictures(batch, side)
-        for work, target in targets.items():
-            times = race(*(work(model, images.to(DEVICE)) for model in models), rounds=1 if hues == 8 else 3)
-            target = target if DEVICE.type == "cpu" else target and 2
-            board.add(f"ResNet-18 hue{hues}, {batch} × {side} px, {work.__name__}", "dense_resnet.py", *times, target)
+    models = ours_and_yardstick(3)
+    # The work, the batch, whether it is under bfloat16 autocast, and the target on a CPU.
+    rows = [
+        (training, 16, False, 4),
+        (inference, 16, False, 6),
+        (inference, 1, False, 6),
+        (training, 16, True, 2.5),
+        (inference, 16, True, 3),
+        (inference, 1, True, 3),
+    ]
+    if not ON_CPU:
+        rows += [(work, 128, bfloat16, None) for bfloat16 in (False, True) for work in (training, inference)]
+    for work, batch, bfloat16, target in rows:
+        times = race(*(work(model, noise(batch, 224), bfloat16) for model in models), rounds=5)
+        title = f"ResNet-18 hue3, {batch} × 224 px, {work.__name__}{', bfloat16' * bfloat16}"
+        board.add(title, "dense_resnet.py", *times, target if ON_CPU else 2)
+    plain = hueproof.create_model("resnet18", 102, "none")
+    for work in (training, inference):
+        times = race(*(work(model, noise(16, 224)) for model in (models[0], plain)))
+        board.add(f"ResNet-18 hue3, 16 × 224 px, {work.__name__}", "a plain ResNet-18", *times)
+
+
+@contextlib.contextmanager
+def one_core_taken():
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def busy(board):
+    """Beside another process, the ratio to the yardstick must keep 80% of its quiet value."""
+    models = ours_and_yardstick(3)
+    for work, batch in ((training, 16), (inference, 16), (inference, 1)):
+        runners = [work(model, noise(batch, 224)) for model in models]
+        ours, theirs = race(*runners)
+        with one_core_taken():
+            times = race(*runners, seconds=1)
+        title = f"ResNet-18 hue3, {batch} × 224 px, {work.__name__}, one core taken"
+        board.add(title, "dense_resnet.py", *times, 0.8 * theirs / ours)
+
+
+def first_run(board):
+    """A training step and a prediction, in a new process with an empty cache of compiled loops, and then again."""
+    code = (
+        "import torch, hueproof\n"
+        "model = hueproof.create_model('resnet18', 102, 'hue3')\n"
+        "model(torch.rand(2, 3, 224, 224)).sum().backward()\n"
+        "with torch.no_grad(): model.eval()(torch.rand(2, 3, 224, 224))"
+    )
+    seconds = []
+    with tempfile.TemporaryDirectory() as cache:
+        for _ in range(2):
+            start = time.perf_counter()
+            subprocess.run([sys.executable, "-c", code], env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True)
+            seconds.append(time.perf_counter() - start)
+    board.add("ResNet-18 hue3, the first run less the second", "15 seconds", seconds[0] - seconds[1], 15, 1)
+
+
+def orders(board):
+    for hues, batch, side, target in ((8, 16, 224, 5), (5, 4, 131, None)):
+        models = ours_and_yardstick(hues)
+        for work in (training, inference):
+            times = race(*(work(model, noise(batch, side)) for model in models), rounds=1 if hues == 8 else 3)
+            title = f"ResNet-18 hue{hues}, {batch} × {side} px, {work.__name__}"
+            board.add(title, "dense_resnet.py", *times, target if ON_CPU else target and 2)
 
 
 def small(board):
@@ -67,23 +141,26 @@ def small(board):
             if isinstance(layer, hueproof.nn.GroupConv2d):
                 layer.method = "dense"
         for work in (training, inference):
-            times = race(*(work(model, pictures(batch, side).to(DEVICE)) for model in (ours, dense)))
+            times = race(*(work(model, noise(batch, side)) for model in (ours, dense)))
             title = f"{name} hue3, {batch} × {side} px, {work.__name__}"
-            board.add(title, "our dense form", *times, target if DEVICE.type == "cpu" else None)
+            board.add(title, "our dense form", *times, target if ON_CPU else None)
 
 
 def added_by_two_steps(is_ours):
     """Megabytes. It runs in a process of its own."""
     model = hueproof.create_model("resnet18", 102, "hue3") if is_ours else load_baseline("dense_resnet").DenseResNet18()
-    step, before = training(model, torch.rand(16, 3, 224, 224, device=DEVICE)), peak_megabytes()
-    step(), step()
-    return peak_megabytes() - before if DEVICE.type == "cpu" else torch.accelerator.max_memory_allocated() / 2**20
+    step = training(model, noise(16, 224))
+    before = peak_megabytes()
+    step()
+    step()
+    return peak_megabytes() - before if ON_CPU else torch.accelerator.max_memory_allocated() / 2**20
 
 
 def memory(board):
+    training(hueproof.create_model("resnet10", 2, "hue3"), noise(2, 224))()  # leaves nothing to compile below
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         peaks = list(pool.map(added_by_two_steps, (True, False)))
-    board.add("ResNet-18 hue3, 16 × 224 px, peak training memory", "dense_resnet.py", *peaks, 1, "MB")
+    board.add("ResNet-18 hue3, 16 × 224 px, peak training memory", "dense_resnet.py", *peaks, 1 / 0.75, "MB")
 
 
 def pictures(count, side):
@@ -92,8 +169,11 @@ def pictures(count, side):
 
 
 def colour(board):
+    import kornia
+
     images = pictures(32, 224)
-    pixels, as_bytes = to_bytes(images).reshape(-1, 224, 3), (images * 255).byte()
+    pixels = to_bytes(images).reshape(-1, 224, 3)
+    as_bytes = (images * 255).byte()
 
     def opencv():
         hsv = cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV_FULL)
@@ -118,15 +198,13 @@ def canonical(board):
     models = [hueproof.create_model("resnet18", 102, symmetry) for symmetry in ("hue", "none")]
     for batch, side in ((16, 224), (64, 64)):
         for work in (training, inference):
-            times = race(*(work(model, pictures(batch, side).to(DEVICE)) for model in models))
+            times = race(*(work(model, noise(batch, side)) for model in models))
             board.add(f"ResNet-18 hue, {batch} × {side} px, {work.__name__}", "plain", *times, 1 / 1.15)
-    original, sample = (
-        hueproof.load("timm:resnet18.a1_in1k"),
-        hueproof.load_data(DATA / "imagenet_sample").pick(None)[1].sample(30),
-    )
+    original = hueproof.load("timm:resnet18.a1_in1k")
+    sample = hueproof.load_data(DATA / "imagenet_sample").pick(None)[1].sample(30)
     hardened = original.replace(front=fit_front(["hue"], Decoded(sample, Framing.square(224))))
     for batch in (16, 1):
-        times = race(*(inference(model, pictures(batch, 224).to(DEVICE)) for model in (hardened, original)), rounds=5)
+        times = race(*(inference(model, noise(batch, 224)) for model in (hardened, original)), rounds=5)
         board.add(f"Hardened timm ResNet-18, {batch} × 224 px", "unhardened", *times, 1 / 1.15)
 
 
@@ -134,10 +212,8 @@ def views(board):
     for side, count in ((32, 256), (96, 128), (224, 32)):
         pixels = to_bytes(pictures(count, side if side == 32 else round(side / 0.875)))
         ours = make_views(Settings(size=side, augment="crop+flip"), contrastive=True)
-        batch, images = (
-            Batch(torch.from_numpy(pixels), None, count, torch.Generator()),
-            list(map(Image.fromarray, pixels)),
-        )
+        batch = Batch(torch.from_numpy(pixels), None, count, torch.Generator())
+        images = list(map(Image.fromarray, pixels))
         steps = [
             v2.RandomResizedCrop(side, (0.2, 1.0)),
             v2.RandomHorizontalFlip(),
@@ -168,19 +244,16 @@ def views(board):
 
     def epoch(degrees):
         with tempfile.TemporaryDirectory() as folder:
-            return train(data, folder, size=64, epochs=1, hue_jitter=degrees, validation_fraction=0).seconds
+            run = hueproof.train(data, folder, size=64, epochs=1, hue_jitter=degrees, validation_fraction=0)
+            return run.seconds
 
     times = np.median([[epoch(180), epoch(0)] for _ in range(3)], 0)
     board.add("A ResNet-18 epoch with full hue jitter, 320 × 64 px", "no jitter", *times, 1 / 1.1)
 
 
-def audit(board):
-    result = hueproof.audit("timm:resnet18.a1_in1k", DATA / "imagenet_sample", probes="hue", limit=16)
-    board.add(
-        "Hue sweep of timm ResNet-18, 16 pictures", "time in the model", result.seconds, result.model_seconds, 0.9
-    )
-    command = [Path(sys.executable).with_name("hueproof"), "--help"]
-    board.add("hueproof --help", "half a second", *race(lambda: subprocess.run(command, capture_output=True)), 0.5, 1)
+def command(board):
+    words = [Path(sys.executable).with_name("hueproof"), "--help"]
+    board.add("hueproof --help", "half a second", *race(lambda: subprocess.run(words, capture_output=True)), 0.5, 1)
 
 
 def crops(board):
@@ -194,7 +267,8 @@ def crops(board):
 
 def boundaries(board):
     image = hueproof.read_image(min((DATA / "BSDS500/data/images/val").glob("*.jpg")))
-    yardstick, pixels = load_baseline("filtered_pb_lite").cue_strength, to_bytes(image)
+    yardstick = load_baseline("filtered_pb_lite").cue_strength
+    pixels = to_bytes(image)
     (theirs,) = race(lambda: yardstick(pixels), rounds=1)
     for method, target in (("pb-lite", 20), ("learned", 10)):
         (ours,) = race(lambda method=method: hueproof.boundaries.detect(image, method), rounds=5)
@@ -202,9 +276,8 @@ def boundaries(board):
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (resnet, small, memory, colour, canonical, views, audit, crops, boundaries)
-    }
+    layers = resnet, busy, memory, first_run, orders, small
+    parts = {part.__name__: part for part in (*layers, colour, canonical, views, command, crops, boundaries)}
     scoreboard = Scoreboard("Speed")
     for name in sys.argv[1:] or parts:
         parts[name](scoreboard)

@@ -1,8 +1,10 @@
 """How exact each symmetry is on real pictures, and what it costs. The networks are ResNet-18s with random weights.
 
+With the argument `forms`, it measures how exact canonical forms are behind each other.
 With the arguments RUN DATA, it measures how well that run's answers survive arbitrary hue turns instead.
 """
 
+import statistics
 import sys
 
 import torch
@@ -11,7 +13,7 @@ from timing import race
 
 import hueproof
 from hueproof import nn
-from hueproof.color import shift_hue
+from hueproof.color import ACTIONS, shift_hue
 from hueproof.models import cost
 
 # Each canonical form is tried with a shift that loses nothing, and then with one that clips.
@@ -61,14 +63,29 @@ def table():
         print(f"{symmetry:18} error {listed:14} multiply-adds {ratio:.1f}×  time {ours / theirs:.2f}×")
 
 
+def forms():
+    """The mean relative change of the canonical picture. Pictures are dimmed before a cast, so that little clips."""
+    images = pictures(64, 64)
+    shifts = [("hue", 77, images), ("exposure", -1, images), ("temperature", 1, ACTIONS["exposure"](images, -1))]
+    for names in ("sat+hue", "exposure+hue", "exposure+sat+hue", "wb+hue", "hue+wb", "wb+sat+hue"):
+        front = torch.nn.Sequential(*map(nn.Canonical, names.split("+")))
+        errors = {
+            action: statistics.mean(nn.invariance_error(front, action, image, [amount]) for image in originals)
+            for action, amount, originals in shifts
+        }
+        print(f"{names:18}", *(f"{action} {error:.0e}" for action, error in errors.items()), sep="   ")
+
+
 @torch.no_grad()
 def agreement(run, data):
     """Of a trained run's answers on turned pictures with those on the originals."""
     model = hueproof.load(run)
-    test, counts = hueproof.load_data(data).pick(None)[1], torch.zeros(2)
+    test = hueproof.load_data(data).pick(None)[1]
+    counts = torch.zeros(2)
     for pixels in test.batches(model.framing, 256):
         images = hueproof.data.to_float(pixels)
-        turned, answers = shift_hue(images, 360 * torch.rand(len(images))), model(images).argmax(1)
+        turned = shift_hue(images, 360 * torch.rand(len(images)))
+        answers = model(images).argmax(1)
         counts += torch.stack([(model(x).argmax(1) == answers).sum() for x in (turned, (turned * 255).round() / 255)])
     print(
         "Agreement on {} pictures: {:.2%}, and {:.2%} after rounding to 8 bits".format(len(test), *counts / len(test))
@@ -76,4 +93,12 @@ def agreement(run, data):
 
 
 if __name__ == "__main__":
-    agreement(*sys.argv[1:]) if len(sys.argv) > 1 else table()
+    match sys.argv[1:]:
+        case []:
+            table()
+        case ["forms"]:
+            forms()
+        case [run, data]:
+            agreement(run, data)
+        case _:
+            sys.exit(__doc__)

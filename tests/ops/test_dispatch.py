@@ -32,15 +32,14 @@ def test_without_a_private_function_of_pytorch_the_reference_runs(monkeypatch):
     assert which(torch.ones(2)) == "reference"
 
 
-@pytest.mark.parametrize("switch", [{"HUEPROOF_COMPILE": "0"}, {"NUMBA_DISABLE_JIT": "1"}])
-def test_the_switch_compiles_nothing(switch, tmp_path):
+def test_numbas_own_switch_compiles_nothing(tmp_path):
     code = (
         "import torch; from hueproof import nn\n"
         "unit = nn.ConvNorm(nn.LiftConv2d('hue5', 3, 4, 5), nn.GroupBatchNorm(4))\n"
         "stack = torch.nn.Sequential(unit, nn.GroupMaxPool2d(2), nn.GroupConv2d('hue5', 4, 4, 3, method='winograd'))\n"
         "stack(torch.rand(2, 3, 16, 16)).sum().backward()"
     )
-    environment = os.environ | switch | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-W", "error::RuntimeWarning", "-c", code], env=environment, check=True)
     assert not list(tmp_path.rglob("*.nbi"))
 

@@ -22,20 +22,16 @@ def test_kernels_run_in_data_loader_workers_and_on_several_threads():
         assert all(torch.equal(x, expected) for x in pool.map(lambda _: shift_hue(images, 33), range(16)))
 
 
-def test_a_kernel_is_compiled_once_for_all_runs(tmp_path):
-    code = "import torch, hueproof; hueproof.color.shift_hue(torch.rand(3, 2, 2), 5)"
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
-    first, second = (
-        subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) for _ in range(2)
-    )
-    assert "data saved" in first and "data loaded" in second and "data saved" not in second
-
-
-def test_kernels_cached_by_different_processes_stay_apart(tmp_path):
+def test_kernels_are_compiled_once_and_stay_apart_in_the_cache(tmp_path):
     code = (
-        "import sys, torch; from hueproof import color; images = torch.rand(3, 9, 9)\n"
+        "import sys, torch; from hueproof import color; images = torch.rand(3, 128, 128); torch.set_num_threads(2)\n"
         "for convert in map(vars(color).get, sys.argv[1:]):\n"
         "    assert torch.allclose(convert(images), convert(images.double()).float(), atol=1e-4), convert"
     )
-    for names in (["rgb_to_linear"], ["linear_to_rgb"], ["rgb_to_linear", "linear_to_rgb"]):
-        subprocess.run([sys.executable, "-c", code, *names], env=os.environ | {"NUMBA_CACHE_DIR": tmp_path}, check=True)
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
+    first, second, both = (
+        subprocess.check_output([sys.executable, "-c", code, *names], env=environment, text=True)
+        for names in (["rgb_to_linear"], ["linear_to_rgb"], ["rgb_to_linear", "linear_to_rgb"])
+    )
+    assert "data saved" in first and "data saved" in second
+    assert "data loaded" in both and "data saved" not in both

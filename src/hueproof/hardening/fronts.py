@@ -12,7 +12,7 @@ from hueproof.color.canonical import HueForm, pixel_grid, series_peak
 from hueproof.color.statistics import hue_tents, tents, thumbnails
 from hueproof.errors import InputError
 from hueproof.nn.canonical import at_least_float32, full_precision
-from hueproof.nn.fourier import differences
+from hueproof.ops.fourier import differences
 from hueproof.ops.pixels import map_pixels
 
 _AMOUNTS_TRIED = 49

@@ -4,7 +4,9 @@ from hueproof.nn.canonical import Canonical, Standardize
 from hueproof.nn.check import equivariance_error, invariance_error
 from hueproof.nn.conv import GroupConv2d
 from hueproof.nn.heads import PermutingLinear
+from hueproof.nn.invariant import Invariant
 from hueproof.nn.lift import LiftConv2d
+from hueproof.nn.light import Ranks
 from hueproof.nn.norm import ConvNorm, GroupBatchNorm, GroupInstanceNorm, GroupLayerNorm
 from hueproof.nn.plain import to_plain
 from hueproof.nn.pool import GroupAdaptiveAvgPool2d, GroupAvgPool2d, GroupDropout, GroupMaxPool2d, GroupPool
@@ -23,8 +25,10 @@ __all__ = [
     "GroupMaxPool2d",
     "GroupPool",
     "GroupUpsample",
+    "Invariant",
     "LiftConv2d",
     "PermutingLinear",
+    "Ranks",
     "Standardize",
     "equivariance_error",
     "invariance_error",

@@ -12,7 +12,6 @@ from torch.nn import functional as F
 from hueproof.color import ColorGroup
 from hueproof.errors import InputError, unknown
 from hueproof.ops.arguments import BatchNorm, GroupTables, Pair, Window
-from hueproof.ops.convolution import conv2d
 from hueproof.ops.layout import each_element
 
 Size = int | tuple[int, int]
@@ -22,6 +21,8 @@ Device = torch.device | str | None
 
 def pair(name: str, value: int | Sequence[int], lowest: int) -> Pair:
     """One number for both axes, or one for each."""
+    if type(value) is tuple and len(value) == 2 and type(value[0]) is type(value[1]) is int and min(value) >= lowest:
+        return value  # the usual case, which every call of a layer meets
     numbers = tuple(value) if isinstance(value, Sequence) else (value,)
     if len(numbers) not in (1, 2) or not all(hasattr(each, "__index__") and each >= lowest for each in numbers):
         raise InputError(f"{name} must be one or two whole numbers of at least {lowest}, not {value!r}")
@@ -176,10 +177,3 @@ class GroupConvBase(GroupModule):
         ]
         start = f"{self.group.name!r}, {self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"
         return ", ".join([start, *changed, *(["bias=False"] if self.bias is None else [])])
-
-
-def convolve(
-    images: Tensor, filters: Tensor, bias: Tensor | None, stride: Any, padding: Any, dilation: Any, groups: int
-) -> Tensor:
-    """An old name, until its last user has moved to `ops.convolution.conv2d`."""
-    return conv2d(images, filters, bias, Window(filters.shape[2:], stride, padding, dilation), groups)  # type: ignore[arg-type]

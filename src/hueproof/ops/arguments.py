@@ -1,6 +1,7 @@
 """What the layers hand to the operations. Both implementations of an operation read the same arguments."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import torch
@@ -34,9 +35,11 @@ class Window(NamedTuple):
         return rows, columns
 
 
-class GroupTables(NamedTuple):
+@dataclass(frozen=True)
+class GroupTables:
     """A group of G elements as a convolution needs it. Its Fourier transform has F frequencies."""
 
+    orders: tuple[int, ...]  # of its cycles
     differences: Tensor  # (G, G): the index of the element `r - k` at `[k, r]`
     analyse: Tensor  # (F, G), for features
     analyse_weights: Tensor  # (F, G)
@@ -46,12 +49,13 @@ class GroupTables(NamedTuple):
     def of(cls, orders: Sequence[int], like: Tensor) -> "GroupTables":
         """For a product of cycles of these orders, with the device and dtype of `like`."""
         matrices = (torch.from_numpy(matrix).to(like.dtype).to(like.device) for matrix in fourier_basis(orders))
-        return cls(torch.from_numpy(differences(orders)).to(like.device), *matrices)
+        return cls(tuple(orders), torch.from_numpy(differences(orders)).to(like.device), *matrices)
 
     def to(self, like: Tensor) -> "GroupTables":
         if self.analyse.device == like.device and self.analyse.dtype == like.dtype:
             return self
-        return GroupTables(self.differences.to(like.device), *(matrix.to(like) for matrix in self[1:]))
+        matrices = (matrix.to(like) for matrix in (self.analyse, self.analyse_weights, self.synthesise))
+        return GroupTables(self.orders, self.differences.to(like.device), *matrices)
 
 
 class GroupFilters(NamedTuple):

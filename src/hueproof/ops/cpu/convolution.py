@@ -6,6 +6,7 @@ Under bfloat16 autocast the features are read and written in bfloat16, as PyTorc
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from hueproof.ops.cpu.planning import Plan, Problem, Workspace, make_plan, multi
 from hueproof.ops.cpu.tensors import FEATURE_DTYPES, gradients_by_autograd, is_vector, memory_of, with_channels_last
 from hueproof.ops.cpu.winograd import TRANSFORMS
 from hueproof.ops.dispatch import dispatch, needs_gradient
+from hueproof.ops.fourier import fourier_basis
 from hueproof.ops.reference import convolution as reference
 
 _WINOGRAD_FROM = 8  # channels, in and out; with fewer, the transforms cost more than they save
@@ -49,7 +51,7 @@ def takes(features: Tensor, filters: GroupFilters, window: Window) -> bool:
         and weight_taps == (taps if spatial is None else 1)
         and (spatial is None or (spatial.shape == (taps, in_channels, out_channels) and spatial.dtype == torch.float32))
         and is_vector(filters.bias, out_channels)
-        and filters.tables.analyse.shape[1] == order
+        and math.prod(filters.tables.orders) == order
         and min(*window.size, *window.stride, *window.dilation, *window.output_size(*features.shape[3:])) > 0
         and min(window.padding) >= 0
     )
@@ -71,28 +73,46 @@ def _winograd_side(batch: int, output_size: Pair) -> int:
     return large if saves else small
 
 
+class _Mixes(NamedTuple):
+    """A group's Fourier matrices as the loops take them."""
+
+    frequencies: int
+    of_weights: np.ndarray
+    analyse: np.ndarray
+    synthesise: np.ndarray
+    # For the backward pass.
+    analyse_transposed: np.ndarray
+    synthesise_transposed: np.ndarray
+
+
+@functools.cache
+def _mixes(orders: tuple[int, ...]) -> _Mixes:
+    basis = fourier_basis(orders)
+    matrices = basis.inputs, basis.outputs, basis.inputs.T, basis.outputs.T
+    return _Mixes(len(basis.inputs), basis.weights.astype(np.float32), *map(_mixing, matrices))
+
+
 class _Convolution(NamedTuple):
     """One pass of the loops. The backward pass for the features is made of such passes too."""
 
     weights: Weights
-    analyse: np.ndarray  # (frequencies, order)
-    synthesise: np.ndarray  # (order, frequencies)
+    mixes: _Mixes
     window: Window
     is_winograd: bool
 
     @classmethod
     def of(cls, filters: GroupFilters, window: Window, method: Method) -> "_Convolution":
         spatial = filters.spatial_weight
+        mixes = _mixes(filters.tables.orders)
         weights = Weights(
             weight=flat(filters.weight.contiguous()),
             spatial=memory_of(None) if spatial is None else flat(spatial.contiguous()),
             taps=np.arange(math.prod(window.size)),
-            mix=filters.tables.analyse_weights.numpy(),
+            mix=mixes.of_weights,
             in_channels=filters.weight.shape[2],
             out_channels=filters.weight.shape[3],
         )
-        tables = filters.tables
-        return cls(weights, tables.analyse.numpy(), tables.synthesise.numpy(), window, method == "winograd")
+        return cls(weights, mixes, window, is_winograd=method == "winograd")
 
     def _prepare(self, features: Tensor, result: Tensor) -> tuple[int, Plan, Features, Workspace]:
         """The amount of work, the plan, the features that are read and the work arrays."""
@@ -103,7 +123,7 @@ class _Convolution(NamedTuple):
         output_size = result.shape[3], result.shape[4]
         problem = Problem(
             batch=len(features),
-            frequencies=len(self.analyse),
+            frequencies=self.mixes.frequencies,
             in_channels=self.weights.in_channels,
             out_channels=self.weights.out_channels,
             output_size=output_size,
@@ -117,15 +137,15 @@ class _Convolution(NamedTuple):
 
     def write(self, features: Tensor, result: Tensor, finish: Finish) -> None:
         effort, plan, source, work = self._prepare(features, result)
-        mixes = _mixing(self.analyse), _mixing(self.synthesise)
-        convolve_bands(effort, plan, source, mixes[0], self.weights, mixes[1], finish, _describe(result), work)
+        reads = source, self.mixes.analyse, self.weights, self.mixes.synthesise
+        convolve_bands(effort, plan, *reads, finish, _describe(result), work)
 
     def weight_gradients(self, features: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
         """Of the flat `weight` and `spatial`."""
         effort, plan, source, work = self._prepare(features, gradient)
         of_weight = allocate(plan.teams, len(self.weights.weight)).zero_()
         of_spatial = allocate(plan.teams, len(self.weights.spatial)).zero_()
-        reads = source, _mixing(self.analyse), self.weights, _mixing(self.synthesise.T), _describe(gradient)
+        reads = source, self.mixes.analyse, self.weights, self.mixes.synthesise_transposed, _describe(gradient)
         add_weight_gradients(effort, plan, *reads, of_weight.numpy(), of_spatial.numpy(), work)
         return _add_rows(of_weight), _add_rows(of_spatial)
 
@@ -137,6 +157,7 @@ class _Convolution(NamedTuple):
             in_channels=self.weights.out_channels,
             out_channels=self.weights.in_channels,
         )
+        mixes = self.mixes._replace(analyse=self.mixes.synthesise_transposed, synthesise=self.mixes.analyse_transposed)
         result = allocate_features(shape, gradient.dtype)
         finish = _plain_finish(None, result)
         for row, column in itertools.product(*(_phases(self.window, axis) for axis in (0, 1))):
@@ -150,9 +171,7 @@ class _Convolution(NamedTuple):
                 dilation=(row.dilation, column.dilation),
             )
             taps = np.array([y * self.window.size[1] + x for y in row.taps for x in column.taps])
-            phase = _Convolution(
-                weights._replace(taps=taps), self.synthesise.T, self.analyse.T, window, self.is_winograd
-            )
+            phase = _Convolution(weights._replace(taps=taps), mixes, window, self.is_winograd)
             phase.write(gradient, pixels, finish)
         return result
 
@@ -182,9 +201,9 @@ def _describe(features: Tensor) -> Features:
     """Features (B, C, G, H, W) with any strides. They are copied only if their channels are not adjacent."""
     if features.stride(1) != 1 and features.shape[1] > 1:
         features = with_channels_last(features)
-    _, channels, order, height, width = features.shape
-    picture_step, _, element_step, row_step, pixel_step = features.stride()
-    extent = 1 + sum((size - 1) * step for size, step in zip(features.shape, features.stride(), strict=True))
+    _, channels, order, height, width = shape = features.shape
+    picture_step, _, element_step, row_step, pixel_step = steps = features.stride()
+    extent = 1 + sum(map(operator.mul, shape, steps)) - sum(steps)  # from the first value to the last
     values = flat(features.detach().as_strided((extent,), (1,)))
     return Features(values, order, height, width, channels, picture_step, element_step, row_step, pixel_step)
 
@@ -315,7 +334,8 @@ def group_conv_norm(features: Tensor, filters: GroupFilters, window: Window, met
         method = best_method(features, filters, window)
     scale, shift = normalisation.scale_and_shift(norm, *normalisation.running_statistics(norm))
     if filters.bias is not None:
-        shift += scale * filters.bias.detach().numpy()
+        with np.errstate(all="ignore"):
+            shift += scale * filters.bias.detach().numpy()
     finish = Finish(scale, shift, memory_of(norm.residual, dtype), normalisation.lowest_value(norm))
     result = allocate_features(shape, dtype)
     _Convolution.of(filters, window, method).write(features.to(dtype), result, finish)
