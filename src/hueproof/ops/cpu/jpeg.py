@@ -27,7 +27,6 @@ from hueproof.ops.cpu.lanes import (
     store,
 )
 from hueproof.ops.cpu.launch import Kernel, subroutine
-from hueproof.ops.cpu.memory import allocate
 from hueproof.ops.cpu.pictures import (
     Pictures,
     are_readable,
@@ -37,6 +36,7 @@ from hueproof.ops.cpu.pictures import (
     memory_of,
     new_like,
     pick,
+    scratch,
     store_pixels,
 )
 from hueproof.ops.dispatch import needs_gradient
@@ -124,37 +124,39 @@ def _weigh(weights: Any, first: Value, second: Value, third: Value) -> Value:
 
 
 @subroutine
-def _split_planes(source: Pictures, image: int, height: int, width: int, planes: np.ndarray, start: int) -> None:
-    """Luma and both chromas at full size, with the last row and column repeated to fill the planes."""
-    _, _, rows, stride = planes.shape
-    for row in range(rows):
-        first = min(row, height - 1) * width
-        at = start + row * stride
-        for column in range(0, width, WIDTH):
-            r, g, b = load_pixels(source, image, first + column, source.area - first - column)
-            r, g, b = r - _MIDDLE, g - _MIDDLE, b - _MIDDLE
-            store(planes, at + column, WIDTH, _weigh(_TO_YCC[0], r, g, b))
-            store(planes, at + column + rows * stride, WIDTH, _weigh(_TO_YCC[1], r, g, b))
-            store(planes, at + column + 2 * rows * stride, WIDTH, _weigh(_TO_YCC[2], r, g, b))
-        # Whatever was read past the row's end is replaced here.
-        for plane in range(3):
-            edge = planes.flat[at + plane * rows * stride + width - 1]
-            for column in range(width, stride - WIDTH, WIDTH):
-                store(planes, at + plane * rows * stride + column, WIDTH, spread((edge,)))
+def _halve(planes: np.ndarray, start: int) -> None:
+    """Average two rows' pixels in fours, into the left half of the first."""
+    stride = planes.shape[3]
+    for column in range(0, stride - WIDTH, 2 * WIDTH):
+        at = start + column
+        left = load(planes, at, WIDTH) + load(planes, at + stride, WIDTH)
+        right = load(planes, at + WIDTH, WIDTH) + load(planes, at + stride + WIDTH, WIDTH)
+        store(planes, start + column // 2, WIDTH, (_evens((left, right)) + _odds((left, right))) * 0.25)
 
 
 @subroutine
-def _halve(planes: np.ndarray, start: int) -> None:
-    """Average a plane's pixels in fours, into its own top left corner."""
+def _split_planes(source: Pictures, image: int, height: int, width: int, planes: np.ndarray, start: int) -> None:
+    """Luma, and each chroma at half size in the top left of its plane. The last row and column fill whole blocks."""
     _, _, rows, stride = planes.shape
-    for row in range(rows // 2):
-        for column in range(0, stride - WIDTH, 2 * WIDTH):
-            at = start + 2 * row * stride + column
-            left = load(planes, at, WIDTH) + load(planes, at + stride, WIDTH)
-            right = load(planes, at + WIDTH, WIDTH) + load(planes, at + stride + WIDTH, WIDTH)
-            store(
-                planes, start + row * stride + column // 2, WIDTH, (_evens((left, right)) + _odds((left, right))) * 0.25
-            )
+    for row in range(rows):
+        first = min(row, height - 1) * width
+        luma = start + row * stride
+        # Each pair of rows is halved while it is in cache.
+        blue = start + (rows + (row + 1) // 2) * stride
+        red = blue + rows * stride
+        for column in range(0, width, WIDTH):
+            r, g, b = load_pixels(source, image, first + column, source.area - first - column)
+            r, g, b = r - _MIDDLE, g - _MIDDLE, b - _MIDDLE
+            store(planes, luma + column, WIDTH, _weigh(_TO_YCC[0], r, g, b))
+            store(planes, blue + column, WIDTH, _weigh(_TO_YCC[1], r, g, b))
+            store(planes, red + column, WIDTH, _weigh(_TO_YCC[2], r, g, b))
+        # Whatever was read past the row's end is replaced here.
+        for at in (luma, blue, red):
+            for column in range(width, stride - WIDTH, WIDTH):
+                store(planes, at + column, WIDTH, spread((planes.flat[at + width - 1],)))
+        if row % 2:
+            _halve(planes, blue - stride)
+            _halve(planes, red - stride)
 
 
 @formula
@@ -215,8 +217,6 @@ def _compress(
         for plane in range(3):
             first = start + plane * rows * stride
             shrink = 2 if plane else 1
-            if plane:
-                _halve(planes, first)
             for row in range(0, rows // shrink, 8):
                 for column in range(0, (stride - WIDTH) // shrink, WIDTH):
                     _quantise_blocks(planes, first + row * stride + column, stride, steps, tables + (plane > 0))
@@ -235,7 +235,7 @@ def compress(images: Tensor, quality: Numbers) -> Tensor:
     rows = -(-height // 16) * 16
     # Whole pairs of vectors, and a spare one.
     stride = -(-width // (2 * WIDTH)) * 2 * WIDTH + WIDTH
-    planes = allocate(min(torch.get_num_threads(), count), 3, rows, stride).numpy()
+    planes = scratch(min(torch.get_num_threads(), count), 3, rows, stride)
     source = memory_of(images)
     result, target = new_like(images, source)
     _compress(len(source.values), source, width, as_array(quality).astype(np.float64), _STEPS, planes, target)

@@ -1,5 +1,6 @@
 """Reading and writing whole pixels in compiled loops, whether a picture's channels lie apart or are interleaved."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,10 +14,11 @@ from torch import Tensor
 
 from hueproof.ops.cpu.lanes import FLOATS, LANES, WIDTH, address, call, constant
 from hueproof.ops.cpu.launch import subroutine
-from hueproof.ops.cpu.memory import allocate
+from hueproof.ops.cpu.memory import allocate, workspace
 from hueproof.ops.reference.recolor import Numbers
 
 PIXEL = types.UniTuple(LANES, 3)
+_MOST_KEPT = 1 << 23  # values
 INT = ir.IntType(32)
 INTS = ir.VectorType(INT, WIDTH)
 
@@ -64,6 +66,13 @@ def new_like(images: Tensor, source: Pictures) -> tuple[Tensor, Pictures]:
         pixels = values.reshape(count, height, width, 3)
         return torch.from_numpy(pixels.transpose(0, 3, 1, 2)), Interleaved(values, source.area)
     return torch.from_numpy(values.reshape(count, 3, height, width)), Planes(values, source.area)
+
+
+def scratch(*shape: int) -> np.ndarray:
+    """Float32 memory for the time of one call. That of very large pictures is not kept afterwards."""
+    size = math.prod(shape)
+    values = workspace([size], jobs=1)[0][0, :size] if size <= _MOST_KEPT else np.empty(size, np.float32)
+    return values.reshape(shape)
 
 
 def pick(builder: Any, first: Any, second: Any, places: Sequence[int]) -> Any:

@@ -11,7 +11,6 @@ from hueproof.ops.arithmetic import where
 from hueproof.ops.cpu.lane_math import any_lane
 from hueproof.ops.cpu.lanes import WIDTH, add_lanes, load, padded, spread, store
 from hueproof.ops.cpu.launch import Kernel, share, subroutine
-from hueproof.ops.cpu.memory import allocate
 from hueproof.ops.cpu.pictures import (
     Pictures,
     are_readable,
@@ -20,6 +19,7 @@ from hueproof.ops.cpu.pictures import (
     load_pixels,
     memory_of,
     new_like,
+    scratch,
     store_pixels,
 )
 from hueproof.ops.cpu.pixels import row_reader
@@ -193,10 +193,10 @@ def _ranking_kernel(program: PixelProgram) -> Kernel:
         source: Pictures,
         amounts: np.ndarray,
         places: np.ndarray,
-        scratch: np.ndarray,
+        values: np.ndarray,
         found: np.ndarray,
     ) -> None:
-        size = scratch.shape[2]
+        size = values.shape[2]
         lanes = load(_LANE_NUMBERS, 0, WIDTH)
         zero = spread((0.0,))
         for image in range(job, len(amounts), jobs):
@@ -205,10 +205,10 @@ def _ranking_kernel(program: PixelProgram) -> Kernel:
             for pixel in range(0, source.area, WIDTH):
                 left = source.area - pixel
                 first, second, _ = run(load_pixels(source, image, pixel, left), (zero, zero, zero), settings)
-                store(scratch, start + pixel, WIDTH, where(lanes < left, first, -RANKED_WITHIN))
-                store(scratch, start + size + pixel, WIDTH, where(lanes < left, second, -RANKED_WITHIN))
+                store(values, start + pixel, WIDTH, where(lanes < left, first, -RANKED_WITHIN))
+                store(values, start + size + pixel, WIDTH, where(lanes < left, second, -RANKED_WITHIN))
             for channel in range(2):
-                found[image, channel] = _select(scratch, start + channel * size, size, places[image])
+                found[image, channel] = _select(values, start + channel * size, size, places[image])
 
     return Kernel(ranking, prepare, run)
 
@@ -218,8 +218,8 @@ def kth_largest(program: PixelProgram, images: Tensor, amounts: Tensor, places: 
         return NotImplemented
     source = memory_of(images)
     count = images.shape[0]
-    scratch = allocate(min(torch.get_num_threads(), count), 2, padded(source.area)).numpy()
+    values = scratch(min(torch.get_num_threads(), count), 2, padded(source.area))
     found = np.empty((count, 2), np.float32)
     ranks = places.numpy(force=True).astype(np.float64)
-    _ranking_kernel(program)(len(source.values), source, _rows(amounts), ranks, scratch, found)
+    _ranking_kernel(program)(len(source.values), source, _rows(amounts), ranks, values, found)
     return torch.from_numpy(found)
