@@ -143,6 +143,7 @@ def test_every_picture_gets_its_own_annotated_file(tmp_path):
 def test_training_leaves_the_callers_generator_and_refuses_a_missing_device(by_colour, tmp_path):
     state = torch.get_rng_state()
     colors.train(by_colour, tmp_path / "run", model="cnn4", size=16, epochs=1, device="cpu")
+    colors.predict(by_colour, tmp_path / "run")
     assert torch.equal(state, torch.get_rng_state())
     with pytest.raises(InputError, match="no device 'tpu'"):
         colors.predict(by_colour, tmp_path / "run", device="tpu")

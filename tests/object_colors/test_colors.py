@@ -164,3 +164,9 @@ def test_a_timm_backbone_ends_at_a_stride_of_16_and_opens_with_or_without_its_st
     assert network.backbone(torch.rand(1, 3, 64, 64)).shape[-2:] == (4, 4)
     for stage in (network.design.stage, None):
         rebuild(model="timm:test_convnext", num_classes=3, stage=stage).load_state_dict(network.state_dict())
+
+
+def test_a_model_that_learns_nothing_is_called_that(tmp_path):
+    same = [painted("red")] * 40
+    run = colors.train((same, ["red"] * 30 + ["blue"] * 10), tmp_path, **TINY | {"epochs": 1}, validation_fraction=0.2)
+    assert "no better than always answering 'red', which gets 75.0%" in run.warnings[0]

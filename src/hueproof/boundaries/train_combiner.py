@@ -166,7 +166,7 @@ def _train(pairs: dict[Path, list[Path]], name: str, settings: Settings, claim: 
         notes=notes,
     )
     claim.begin(run)
-    run.history = loop.run(on_epoch=lambda record: None).history
+    run.history = loop.run().history
 
     def write_detector(folder: Path) -> None:
         write_tensors(folder / WEIGHTS, objective.combiner.state_dict())

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from hueproof.errors import InputError
 from hueproof.files import PathLike
 from hueproof.models import Model, load
 from hueproof.models.store import FORMAT, read_description
-from hueproof.object_colors.palettes import Palette
+from hueproof.object_colors.palettes import Kind, Palette
 
 RECORD = "colors.json"
 PRESENT_FROM = 0.55  # the probability from which a sigmoid's colour counts
@@ -68,6 +68,8 @@ def load_model(model: ColorModel | PathLike) -> ColorModel:
     classifier = load(folder)
     try:
         palette = _stored_palette(record["palette"], classifier.classes or ())
+        if palette.kind not in get_args(Kind) or not isinstance(record["sigmoid"], bool):
+            raise ValueError("it states an unknown kind of palette or activation")
         return ColorModel(classifier, palette, record["sigmoid"], record["labelled_by_name"])
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{folder / RECORD} is damaged: {error}") from None

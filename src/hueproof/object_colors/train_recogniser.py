@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import os
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from hueproof.models import Classifier, cost
 from hueproof.models.store import read_description, write_model
 from hueproof.nn.check import evaluating
 from hueproof.object_colors import truth
+from hueproof.object_colors.losses import multi_hot
 from hueproof.object_colors.network import PaintNetwork
 from hueproof.object_colors.objective import ColorObjective, fit_calibration
 from hueproof.object_colors.objects import Objects
@@ -27,7 +27,7 @@ from hueproof.object_colors.palettes import Palette, load_palette
 from hueproof.object_colors.pixel_colors import Samples
 from hueproof.object_colors.recogniser import RECORD, ColorModel
 from hueproof.progress import log
-from hueproof.settings import ColorSettings, Settings
+from hueproof.settings import ColorSettings, Settings, paths_as_text
 from hueproof.tasks.statistics import confusions
 from hueproof.training.evaluate import apply_to
 from hueproof.training.life_cycle import Claim, claim_run
@@ -128,6 +128,20 @@ def _accuracy(logits: Tensor, labels: Tensor) -> float:
     return float((logits.argmax(1, keepdim=True) == labels).any(1).double().mean())
 
 
+def _record_scores(run: Run, split: str, logits: Tensor, labels: Tensor) -> None:
+    """With a warning if the model does no better than one that always names the commonest colour."""
+    shares = multi_hot(labels, len(run.classes)).mean(0)
+    baseline = float(shares.max())
+    run.accuracy[split] = _accuracy(logits, labels)
+    run.figures[split] = {"majority baseline": baseline}
+    run.confusions[split] = confusions(labels[:, 0].numpy(), logits.argmax(1).numpy())
+    if run.accuracy[split] <= baseline + 1e-6 < 1:
+        run.warnings.append(
+            f"On the {len(labels)} {split} objects, the model is no better than always answering "
+            f"{run.classes[int(shares.argmax())]!r}, which gets {baseline:.1%}."
+        )
+
+
 def _carry_out(data: Splits[Objects], claim: Claim, settings: ColorSettings) -> Run:
     palette = None if settings.palette is None else load_palette(settings.palette)
     splits = _divide(data, settings)
@@ -179,12 +193,11 @@ def _carry_out(data: Splits[Objects], claim: Claim, settings: ColorSettings) -> 
     claim.begin(run)
     record = model.to_json() | {"settings": dataclasses.asdict(settings)}
     processes.on_main(lambda: write_json(claim.folder / RECORD, record))
-    run.history = loop.run(on_epoch=lambda record: None).history
+    run.history = loop.run().history
 
     for split in (split for split in crops if split != "train"):
         logits, true = _logits_and_labels(network, crops[split], size)
-        run.accuracy[split] = _accuracy(logits, true)
-        run.confusions[split] = confusions(true[:, 0].numpy(), logits.argmax(1).numpy())
+        _record_scores(run, split, logits, true)
         if split == "validation" and calibrates:
             network.calibration.copy_(fit_calibration(logits, true, sigmoid))
     return claim.finish(run, lambda folder: write_model(classifier, folder))
@@ -192,7 +205,7 @@ def _carry_out(data: Splits[Objects], claim: Claim, settings: ColorSettings) -> 
 
 def train_recogniser(data: Splits[Objects], out: PathLike, resume: bool, settings: Mapping[str, Any]) -> Run:
     """`settings` are those fields of `ColorSettings` that were given. A resumed run has its own, which must agree."""
-    given = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in settings.items()}
+    given = paths_as_text(settings)
     chosen = ColorSettings.of(given)
     with claim_run(out, METHOD, resume=resume, inputs=[*data.paths, chosen.palette]) as claim:
         if claim.earlier and (claim.folder / RECORD).exists():
