@@ -4,11 +4,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import torch
 
 from hueproof.auditing.thresholds import Verdict, judge
-from hueproof.data import Pictures
+from hueproof.data import Pictures, to_bytes
+from hueproof.data.sources import InMemory
 from hueproof.drifting import Drift, measure_drift
+from hueproof.errors import InputError
 from hueproof.tasks import Exam, Illustration, Interval
+from hueproof.tasks.feeding import feed
 
 _MULTIPLY_ADDS = 6e12  # for each of the forecast and its check
 _FEWEST_PICTURES = 30
@@ -16,6 +20,10 @@ _EXAMPLES = 3
 # A simulation lacks what no colour map or noise explains, such as other subjects. These widen the interval for that.
 _UNSEEN_SHARE = 0.5  # of the loss
 _UNSEEN_POINTS = 0.01
+_MOST_COMPARED = 100
+_CALM = 0.01  # so that two tiny figures have a ratio near one
+_USUAL_MISS = 0.5  # of a simulation, as the logarithm of a ratio
+_SEVERITIES = (0.5, 3.0)
 
 
 @dataclass
@@ -51,20 +59,49 @@ def _widened(centre: float, interval: Interval, margin: float, lowest: float) ->
     return max(lowest, low), min(1.0, high)
 
 
+def _unrest(exam: Exam, drift: Drift) -> np.ndarray:
+    """How much each of an unlabelled exam's answers moves when the drift is undone."""
+    (undone,) = exam.run([lambda images, _: drift.inverse(images)], title="Comparing with the target")
+    return np.abs(undone["belief"] - exam.unshifted["belief"]) + 1 - undone["quality"]
+
+
+def _severity(exam: Exam, target: Pictures, drift: Drift, count: int) -> float:
+    """How many times harder the real target is on the model than its simulation, which lacks clouds and glare, say.
+
+    Undoing the drift moves more answers where it did more harm. That needs no labels, so it can be seen in both.
+    """
+    unlabelled = exam.without_labels()
+    batches = feed(exam.pictures.sample(count, proportional=True), exam.framing, torch.device("cpu"))
+    simulated = Pictures.of(InMemory([pixels for images in batches for pixels in to_bytes(drift(images))]))
+    try:
+        real = _unrest(unlabelled.on(target.without_labels().sample(count)), drift)
+        expected = _unrest(Exam(exam.model, simulated, None, unlabelled.setup), drift)
+    except InputError:  # a detector that finds nothing has no answers to move
+        return 1.0
+    means = np.array([real.mean(), expected.mean()]) + _CALM
+    variance = np.sum([real.var() / len(real), expected.var() / len(expected)] / means**2)
+    trust = _USUAL_MISS**2 / (_USUAL_MISS**2 + variance)
+    return float(np.clip((means[0] / means[1]) ** trust, *_SEVERITIES))
+
+
 def forecast(exam: Exam, target: Pictures) -> Forecast:
     drift = measure_drift(exam.pictures, target, exam.framing)
     affordable = max(_FEWEST_PICTURES, int(_MULTIPLY_ADDS / exam.call_cost))
     before = exam.unshifted
     after = before
+    severity = 1.0
     examples = []
     if drift.evidence.cause == "camera":
         positions = np.random.default_rng(0).permutation(len(exam))[:affordable]
         (after,) = exam.run([lambda images, _: drift(images)], positions, title="Simulating the target")
         changed_most = after.positions[np.argsort(after["belief"] - before.at(after.positions)["belief"])[:_EXAMPLES]]
         examples = [exam.illustrate(int(position), lambda images, _: drift(images)) for position in changed_most]
-    loss = after.drop_from(before)
+        severity = _severity(exam, target, drift, min(_MOST_COMPARED, affordable // 4))
+    simulated_loss = after.drop_from(before)
+    loss = min(before.score, simulated_loss * severity) if simulated_loss > 0 else simulated_loss
+    low, high = (end + loss - simulated_loss for end in after.drop_interval(before))
     margin = 0.0 if drift.evidence.cause == "chance" else _UNSEEN_POINTS + _UNSEEN_SHARE * abs(loss)
-    loss_interval = _widened(loss, after.drop_interval(before), margin, lowest=-1.0)
+    loss_interval = _widened(loss, (low, high), margin, lowest=-1.0)
     predicted = float(np.clip(before.score - loss, 0, 1))
     sampling = tuple(end + predicted - after.score for end in after.interval())
     result = Forecast(
@@ -94,7 +131,7 @@ def _what_changed(drift: Drift) -> str:
             "The target's colours differ as other subjects or mixed cameras would make them, and not as one new camera "
             "would. Colour cannot tell how the model does on those, so the source's score stands in."
         )
-    return f"The target has {drift.description}. The forecast is the score on source pictures that were changed so."
+    return f"The target has {drift.description}. The forecast rests on source pictures that were changed so."
 
 
 def _check(result: Forecast, exam: Exam, target: Pictures) -> None:

@@ -128,7 +128,7 @@ def make_report(
     if not exam.task.labelled and not choice.is_unchanged:
         verdict.append(f"Without labels, scores are agreement with the original, {kept:.1%} of whose answers stay.")
     is_hurt = not choice.is_unchanged and hurts(unshifted, kept)
-    if is_hurt and not keeps_source:
+    if not keeps_source and (is_hurt or unshifted.is_clear_loss):
         verdict.append("This model is for the target only. If one model must serve both, add --keep-source.")
     elif is_hurt:
         verdict.append(_COLOUR_IS_THE_LABEL)
