@@ -48,6 +48,15 @@ FEATURES = {
         "audit ../run cars --probes hue --steps 7 --out OUT",
         lambda out: hueproof.audit("../run", "cars", probes="hue", steps=7).save(out),
     ),
+    "drift": ("drift cars dusk --out OUT", lambda out: hueproof.drift("cars", "dusk", out=out)),
+    "audit-to": (
+        "audit ../run cars --to dusk --probes grey --out OUT",
+        lambda out: hueproof.audit("../run", "cars", to="dusk", probes="grey").save(out),
+    ),
+    "harden-to": (
+        "harden ../run cars --to dusk --out OUT",
+        lambda out: hueproof.harden("../run", "cars", to="dusk", out=out),
+    ),
     "harden": ("harden ../run cars --out OUT", lambda out: hueproof.harden("../run", "cars", out=out)),
     "compare": ("compare ../run", lambda _: hueproof.compare(["../run"])),
     "export": ("export ../run --out OUT.onnx", lambda out: hueproof.export("../run", f"{out}.onnx")),
@@ -72,6 +81,8 @@ def write_inputs(folder, cars, scenes):
     for number, image in enumerate(sample.map(lambda _, image: image)):
         (home := folder / "cars" / sample.classes[sample.labels[number]]).mkdir(parents=True, exist_ok=True)
         image.save(home / f"{number}.jpg")
+        (folder / "dusk").mkdir(exist_ok=True)
+        image.point(lambda level: 0.4 * level).save(folder / "dusk" / f"{number}.jpg")
     for kind in ("images", "groundTruth"):
         (folder / "bsds" / kind).mkdir(parents=True)
         for path in sorted((DATA / "BSDS500/data" / kind / "val").resolve().glob("*.[jm]*"))[:scenes]:

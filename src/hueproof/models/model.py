@@ -21,13 +21,12 @@ from hueproof.models.outputs import (
     checked_detections,
     checked_scores,
     logits_of_numbers,
-    probabilities,
 )
 
 if TYPE_CHECKING:
     from hueproof.data import Pictures
 
-__all__ = ["Classifier", "Detections", "Model", "TaskName", "make_model", "probabilities"]
+__all__ = ["Classifier", "Detections", "Model", "TaskName", "make_model"]
 
 DENSE_TASKS = ("segmentation", "detection")
 

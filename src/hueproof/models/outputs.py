@@ -35,11 +35,6 @@ def sums_to_one(scores: Tensor, tolerance: float = _SUM_TOLERANCE) -> bool:
     return bool(((scores.float().sum(1) - 1).abs() < tolerance).all())
 
 
-def probabilities(outputs: Tensor) -> Tensor:
-    """Softmax, unless the outputs are probabilities already."""
-    return outputs if sums_to_one(outputs) else outputs.softmax(1)
-
-
 def are_class_numbers(outputs: Any) -> bool:
     """Whether a network has chosen already: whole numbers (B,) or (B, h, w), perhaps with an axis for one class."""
     if not isinstance(outputs, Tensor) or outputs.is_floating_point() or outputs.dtype == torch.bool:

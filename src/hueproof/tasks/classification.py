@@ -7,7 +7,6 @@ from torch.nn import functional as F
 
 from hueproof.data import Pictures
 from hueproof.errors import InputError
-from hueproof.models.model import probabilities
 from hueproof.tasks.choosing import ChoosingTask
 from hueproof.tasks.statistics import calibration_error
 from hueproof.tasks.table import Table
@@ -28,7 +27,7 @@ class Classification(ChoosingTask):
         return kept
 
     def decode(self, outputs: Tensor, size: tuple[int, int]) -> Table:
-        shares = probabilities(outputs.float().cpu())
+        shares = outputs.float().softmax(1).cpu()
         classes = self.matching.class_of_each_output(shares.shape[1], len(self.classes))
         if self.matching.restricted:
             shares = torch.stack([shares[:, indices].mean(1) for indices in self.matching.outputs.values()], 1)
