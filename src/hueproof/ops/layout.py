@@ -1,6 +1,6 @@
 """Free views between features (B, C, [G,] H, W) and the shapes that PyTorch's operations take.
 
-The fast layers keep the channels last in memory: as (B, G, H, W, C) on a CPU, and as (B, H, W, G, C) on a GPU.
+The fast layers keep the channels last in memory, as (B, [G,] H, W, C).
 """
 
 from collections.abc import Callable, Sequence
@@ -19,18 +19,11 @@ def concatenate_channels(parts: Sequence[Tensor]) -> Tensor:
     return torch.cat([part.movedim(1, -1) for part in parts], -1).movedim(-1, 1)
 
 
-def has_group_in_pixels(features: Tensor) -> bool:
-    """Whether these are group features that lie in memory as (B, H, W, G, C)."""
-    return features.ndim == 5 and features.stride(1) == 1 and features.stride(2) < features.stride(4)
-
-
 def each_element(operation: Callable[[Tensor], Tensor], features: Tensor) -> Tensor:
     """Apply a spatial operation that treats channels alike to (B, C, H, W), or to each element of group features."""
     if features.ndim != 5:
         return operation(features)
     batch, channels, order = features.shape[:3]
-    if has_group_in_pixels(features):
-        return operation(features.transpose(1, 2).flatten(1, 2)).unflatten(1, (order, channels)).transpose(1, 2)
     if features.stride(1) == 1:
         return operation(features.transpose(1, 2).flatten(0, 1)).unflatten(0, (batch, order)).transpose(1, 2)
     return operation(features.flatten(1, 2)).unflatten(1, (channels, order))

@@ -36,7 +36,7 @@ def _dense(features: Tensor, filters: GroupFilters, window: Window) -> Tensor:
     return result.unflatten(1, (filters.weight.shape[-1], order))
 
 
-def spectrum(filters: GroupFilters) -> Tensor:
+def _spectrum(filters: GroupFilters) -> Tensor:
     """The filters' Fourier transform along the group, shaped (F, taps, C / groups, C')."""
     transformed = filters.tables.analyse_weights @ filters.weight.flatten(1)
     return _spread_over_taps(transformed.unflatten(1, filters.weight.shape[1:]), filters)
@@ -51,7 +51,7 @@ def _fourier(features: Tensor, filters: GroupFilters, window: Window) -> Tensor:
     planes = _along_second_axis(tables.analyse, features.movedim(1, -1)).unbind(1)  # each (B, H, W, C)
     products = [
         conv2d(plane.movedim(-1, 1), taps.permute(2, 1, 0).unflatten(2, window.size), None, window, filters.groups)
-        for plane, taps in zip(planes, spectrum(filters), strict=True)
+        for plane, taps in zip(planes, _spectrum(filters), strict=True)
     ]
     result = _along_second_axis(tables.synthesise, torch.stack([product.movedim(1, -1) for product in products], 1))
     if filters.bias is not None:

@@ -5,7 +5,6 @@ from torch.nn import functional as F
 
 from hueproof.ops.arguments import BatchNorm
 from hueproof.ops.dispatch import needs_gradient
-from hueproof.ops.layout import has_group_in_pixels
 
 
 def add_and_rectify(features: Tensor, residual: Tensor | None, relu: bool) -> Tensor:
@@ -23,11 +22,7 @@ def batch_norm(features: Tensor, norm: BatchNorm) -> Tensor:
 
     # With one picture, PyTorch's CPU backward pass can misjudge the memory format of four or five axes, and then mixes
     # up the gradient's channels. Two or three axes have only one format.
-    avoids_fault = features.is_cpu and needs_gradient(features, norm.weight, norm.bias)
-    if has_group_in_pixels(features) and not avoids_fault:
-        columns = features.permute(0, 1, 3, 4, 2)  # with the group as more columns, these are channels-last pictures
-        result = normalise(columns.flatten(3)).unflatten(3, columns.shape[3:]).permute(0, 1, 4, 2, 3)
-    elif not avoids_fault:
+    if not (features.is_cpu and needs_gradient(features, norm.weight, norm.bias)):
         result = normalise(features)
     elif features.stride(1) == 1:
         rows = features.movedim(1, -1)
