@@ -32,13 +32,13 @@ def advise(result: AuditResult, doubt: Doubt | None, request: Request) -> tuple[
     if result.worst_case is None and result.target is None:
         return "Audit it with the default probes.", [request.audit_again(probes=None)]
     if result.target is not None:
-        return (
-            f"Label {'some' if result.target.measured is None else 'more'} of the target's pictures, and audit again.",
-            [],
-        )
+        how_many = "some" if result.target.measured is None else "more"
+        return f"Label {how_many} of the target's pictures, and audit again.", []
     if result.pictures < result.available or result.searched:
         return "Audit more pictures.", [_larger_audit(result, request)]
-    return f"Audit it on more {'labelled ' * (result.metric == AGREEMENT)}pictures.", []
+    if result.metric == AGREEMENT:
+        return "Audit it on more pictures, or on labelled ones.", []
+    return "Audit it on more pictures.", []
 
 
 def _larger_audit(result: AuditResult, request: Request) -> str:

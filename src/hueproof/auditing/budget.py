@@ -76,7 +76,8 @@ def choose_effort(
     complete_calls = pictures * len(plan.conditions)
     if pictures < _FEWEST_SEARCHED or complete_calls <= min(spare, search_calls + pictures):
         return Effort(pictures, detail, examples=examples)
-    fresh_pictures = pictures if limit else spare - search_calls
+    # A limit beyond the usual number of pictures asks for a closer measurement, whatever the budget.
+    fresh_pictures = pictures if pictures > usual else spare - search_calls
     thorough_pictures = min(pictures, max(0, spare - search_calls - pictures) // max(1, len(plan.judged)))
     if has_target or thorough_pictures < min(pictures, _FEWEST_THOROUGH_PICTURES):
         thorough_pictures = 0
