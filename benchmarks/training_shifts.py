@@ -31,7 +31,7 @@ from hueproof.tasks import Exam
 
 MODEL = "timm:resnet18.a1_in1k"
 SEEDS = (0, 1, 2)
-STEP_TIMES = {}  # of each group beside the plain network, as measured at the start. It gets that many times fewer epochs
+STEP_TIMES = {}  # of each group beside the plain network, measured at the start; its epochs are divided by that
 
 
 def on_each_picture(transform):

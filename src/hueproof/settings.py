@@ -41,7 +41,8 @@ class CheckedSettings:
         from pydantic import ValidationError
 
         try:
-            _validator(type(self)).model_validate(vars(self))
+            kind: Any = type(self)
+            _validator(kind).model_validate(vars(self))
         except ValidationError as error:
             fault = error.errors()[0]
             raise InputError(f"{fault['loc'][0]}{fault['msg'].removeprefix('Input')}, not {fault['input']!r}") from None

@@ -50,7 +50,7 @@ class Network(nn.Module):
         self.canonical = canonical_layers(architecture.symmetry)
         self.body = backbone.body
         self.pyramid = Pyramid(self.stages, _layers(architecture, group)) if architecture.labels_pixels else None
-        self.pool = GroupPool(head) if group and not keeps_elements else nn.Identity()
+        self.pool = GroupPool(head) if group and head in ("max", "mean") else nn.Identity()
         channels = backbone.channels if self.pyramid is None else self.pyramid.channels
         elements = group.order if group and keeps_elements else 1
         self.num_features = channels * elements * (3 if self.symmetry.keeps_angle else 1)

@@ -93,7 +93,8 @@ def _convert(model: nn.Module, group: ColorGroup, separable: bool, mean: Sequenc
         new: nn.Module
         if isinstance(layer, nn.Conv2d):
             names = ("in_channels", "out_channels", "kernel_size", "stride", "padding", "dilation", "groups")
-            shape = {name: getattr(layer, name) for name in names} | {"bias": layer.bias is not None}
+            shape: dict[str, Any] = {name: getattr(layer, name) for name in names}
+            shape["bias"] = layer.bias is not None
             if layer is first:
                 new = LiftConv2d(group, **shape, mean=mean, std=std)
                 new.weight.copy_(layer.weight)

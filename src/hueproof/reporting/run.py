@@ -30,7 +30,7 @@ def _history_figure(run: Run, curves: dict[str, str], title: str) -> Figure:
             axes.plot(
                 *zip(*points, strict=True), label=name, marker="o" if len(points) < 15 else None, **line_style(index)
             )
-    axes.set(xlim=(0, 1.03 * run.settings.epochs), xlabel="Epoch", ylabel=title)
+    axes.set(xlim=(0, 1.03 * max(1, len(run.history))), xlabel="Epoch", ylabel=title)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     if "loss" not in curves:
         axes.set_ylim(0, 1.02)

@@ -18,7 +18,7 @@ from hueproof.training.views import Batch, MaskedViews, Shift, Views
 Transform = Callable[[Tensor], Tensor]
 
 # Ranks undo curves exactly, so the network need only learn what is left. Stronger shifts cost accuracy in good light.
-_CAMERA_BEHIND_RANKS = {"white-balance": (-80, 80), "exposure": (-4, 0.5), "low-light": 0, "noise": (0, 1), "jpeg": 0}
+_CAMERA_BEHIND_RANKS = "white-balance=-80..80,exposure=-4..0.5,low-light=0,noise=0..1,jpeg=0"
 _CLOUD_OCTAVES = {5: 0.6, 12: 0.4, 30: 0.25}  # the strength of noise with this many cells along a side
 _NEARLY_WHITE = (0.9, 0.98)
 _DRIFT_AMOUNTS = (0.6, 1.2)
