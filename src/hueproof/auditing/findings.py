@@ -11,6 +11,7 @@ from hueproof.tasks import AGREEMENT, Interval
 
 _OVERCONFIDENT = 0.7
 _MOST_NAMED = 3
+_SURE_SHARE = 0.4  # of a loss
 
 
 def _points(fraction: float) -> str:
@@ -96,7 +97,12 @@ def _unshifted(result: AuditResult) -> list[str]:
 def _shifts(result: AuditResult) -> list[str]:
     sentences = []
     outcomes = result.worst_of_each_probe()
-    harms = {name: each for name, each in outcomes.items() if is_harm(each.drop, each.drop_interval, result.metric)}
+    # Each of these is the worst of several points, so only a loss that luck cannot explain is mentioned.
+    harms = {
+        name: each
+        for name, each in outcomes.items()
+        if is_harm(each.drop, each.drop_interval, result.metric) and each.drop_interval[0] > _SURE_SHARE * each.drop
+    }
     worst = deciding_case(result)
     if worst is not None and is_harm(worst.drop, worst.drop_interval, worst.metric):
         if result.verdict != "harm" or result.target is not None:  # the first sentence is about something else
@@ -112,9 +118,8 @@ def _shifts(result: AuditResult) -> list[str]:
             sentences.append(
                 f"Its confidence gives no warning: those wrong answers average {worst.confidence_wrong:.0%}."
             )
-    # A stress test is the worst of many points too, so only a loss that luck cannot explain is mentioned.
     stressed = [each for name, each in harms.items() if name in result.stress_tests]
-    if stressed and stressed[0].drop_interval[0] > stressed[0].drop / 2:
+    if stressed:
         sentences.append(
             f"In a stress test, which does not count for the verdict, {stressed[0].title} takes {result.metric} "
             f"to {stressed[0].score:.0%}."

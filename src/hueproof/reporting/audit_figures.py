@@ -68,6 +68,7 @@ def _draw_strip(strip: Axes, action: ColorAction, sweep: Sweep) -> None:
         margin = 0.04 * (high - low)
         strip.set_xlim(low - margin, high + margin)
     title = heading(sweep.title)
+    strip.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     if sweep.unit in _SPELLED_OUT:
         ticks = sorted({low, high, 0.0 if low < 0 < high else (low + high) / 2})
         strip.set_xticks(ticks, [action.format_amount(tick) for tick in ticks])
