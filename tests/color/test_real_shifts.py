@@ -9,6 +9,8 @@ from scipy.spatial.transform import Rotation
 from hueproof import color, load_data
 from hueproof.color import ACTIONS, CAMERA, camera
 
+ONE_PASS = 1 / 30 / 255  # how close a compiled loop is promised to be
+
 
 def test_a_cast_has_the_colour_of_its_light():
     """Grey under a 2856 K lamp, whose chromaticity the CIE publishes as illuminant A, against daylight at 5500 K."""
@@ -26,8 +28,10 @@ def test_a_cast_has_the_colour_of_its_light():
 def test_amounts_add_up(name, amount, photos):
     action = ACTIONS[name]
     muted = photos * 0.3 + 0.3
-    torch.testing.assert_close(action(action(muted, amount), amount), action(muted, 2 * amount), atol=1e-4, rtol=0)
-    torch.testing.assert_close(action(action(muted, amount), -amount), muted, atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        action(action(muted, amount), amount), action(muted, 2 * amount), atol=2 * ONE_PASS, rtol=0
+    )
+    torch.testing.assert_close(action(action(muted, amount), -amount), muted, atol=2 * ONE_PASS, rtol=0)
 
 
 def test_curves_and_mixing_do_what_they_say(photos):

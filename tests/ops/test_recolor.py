@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from hueproof.color import CAMERA
 from hueproof.ops.recolor import apply_color_map
+from hueproof.transforms import Macenko
 
 EVERYTHING = {"white-balance": 120.0, "low-light": -2.0, "tone": 0.5, "channel-mix": -0.2, "noise-seed": 8190}
 LAYOUTS = {
@@ -64,3 +65,17 @@ def test_a_colour_map_keeps_nan_to_its_own_pixel():
     images[1, 2, 3] = torch.nan
     torch.testing.assert_close(color_map(images), by_reference(color_map, images), equal_nan=True)
     assert color_map(images).isnan().sum() == 3
+
+
+def test_threads_share_pictures_without_sharing_scratch():
+    tissue_like = torch.randint(40, 200, (3, 3, 110, 105), dtype=torch.uint8)
+    threads = torch.get_num_threads()
+    results = []
+    try:
+        for count in (1, 2):
+            torch.set_num_threads(count)
+            results.append([CAMERA.apply(tissue_like, {"jpeg": 50.0, **EVERYTHING}), Macenko()(tissue_like)])
+    finally:
+        torch.set_num_threads(threads)
+    torch.testing.assert_close(*results, atol=0, rtol=0)
+    assert not torch.equal(results[0][1], tissue_like)

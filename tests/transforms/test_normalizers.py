@@ -132,3 +132,15 @@ def test_a_normalizer_is_stored_and_exported(kind, tissue, monkeypatch):
     patches = torch.cat([tissue[:, :, :50, :41] / 255, torch.ones(1, 3, 50, 41)])
     (exported,) = session.run(None, {session.get_inputs()[0].name: patches.numpy()})
     np.testing.assert_allclose(exported, fitted(patches), atol=2e-3)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_other_precisions_give_the_same_pixels(kind, tissue, monkeypatch):
+    monkeypatch.setenv("HUEPROOF_COMPILE", "0")
+    expected = kind()(tissue / 255)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert torch.equal(kind()(tissue / 255), expected)
+    for dtype in (torch.float16, torch.float64):
+        found = kind()((tissue / 255).to(dtype))
+        assert found.dtype == dtype
+        assert levels_apart(found * 255, expected * 255).mean() < 0.5

@@ -10,7 +10,12 @@ from hueproof.errors import InputError
 Ranges = str | Mapping[str, str | float | tuple[float, float]]
 
 # Beyond these an amount is surely in another unit, or means nothing.
-_LIMITS = {"mireds": (-900, 900), "stops": (-16, 16), "quality lost": (0, 99), "": (-2, 2)}
+_LIMITS: dict[str, tuple[float, float]] = {
+    "mireds": (-900, 900),
+    "stops": (-16, 16),
+    "quality lost": (0, 99),
+    "": (-2, 2),
+}
 _OWN_LIMITS = {"low-light": (-16, 0), "noise": (0, 10), "haematoxylin-hue": (-90, 90), "eosin-hue": (-90, 90)}
 _HINTS = {"mireds": "; for Kelvin, write 2800..7500K", "quality lost": "; for qualities, write 30..90Q"}
 

@@ -46,8 +46,8 @@ class ColorTransform(nn.Module):
             raise InputError(f"p is a chance from 0 to 1, not {p!r}")
         if seed is not None and (not isinstance(seed, numbers.Integral) or seed < 0):
             raise InputError(f"a seed is a whole number from 0 up, not {seed!r}")
-        self.p = float(p)
-        self.seed = seed
+        self.p: float = float(p)
+        self.seed: int | None = seed
         self._picture_keys: tuple[str, ...] = _PICTURE_KEYS
         self._generators: dict[int | None, torch.Generator] = {}  # by the worker's seed
 

@@ -13,13 +13,11 @@ from hueproof.ops.recolor import RANKED_WITHIN, PixelProgram, kth_largest, momen
 from hueproof.ops.whole_pixels import Pixel, each, lowest, mix
 from hueproof.transforms import density
 from hueproof.transforms.density import from_density, to_density
-from hueproof.transforms.normalizer import Normalizer, no_amounts
+from hueproof.transforms.normalizer import TwoStainNormalizer, no_amounts
 
-# The settings and the default reference that the method's implementations share.
+# The settings that the method's implementations share.
 _BACKGROUND = 240.0
 _LEAST_DENSITY = 0.15  # of tissue, in every channel
-_USUAL_STAINS = ((0.5626, 0.7201, 0.4062), (0.2159, 0.8012, 0.5581))
-_USUAL_STRENGTHS = (1.9705, 1.0308)
 
 _USUAL_NORMAL = np.cross(*STAINS).tolist()
 _SQUARINGS = 5
@@ -100,7 +98,7 @@ def _plane_normal(covariance: Tensor) -> Tensor:
     return density.to_unit_length((power * power.new_tensor(_USUAL_NORMAL)).sum(2)[:, None])
 
 
-class Macenko(Normalizer):
+class Macenko(TwoStainNormalizer):
     """Finds the two stains as the extreme angles of a picture's optical densities, and swaps them for the reference's.
 
     Until it is fitted, the reference is the one that the method's implementations share.
@@ -110,13 +108,8 @@ class Macenko(Normalizer):
     torch.Size([8, 3, 32, 32])
     """
 
-    stains: Tensor  # (2, 3), the optical densities of haematoxylin and eosin
-    strengths: Tensor  # (2,), the 99th percentile of each stain's amount
-
-    def __init__(self, p: float = 1.0, *, seed: int | None = None) -> None:
-        super().__init__(p, seed=seed)
-        self.register_buffer("stains", torch.tensor(_USUAL_STAINS))
-        self.register_buffer("strengths", torch.tensor(_USUAL_STRENGTHS))
+    usual_stains = ((0.5626, 0.7201, 0.4062), (0.2159, 0.8012, 0.5581))
+    usual_strengths = (1.9705, 1.0308)
 
     def measure(self, images: Tensor) -> tuple[dict[str, Tensor], Tensor]:
         tissue, mean, covariance = moments(_TISSUE, images, no_amounts(images))

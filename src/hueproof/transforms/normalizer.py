@@ -50,9 +50,6 @@ def _pool_pixels(pictures: Picture | Iterable[Picture]) -> Tensor:
 class Normalizer(ColorTransform):
     """Measures each picture's stains, and gives it those of a reference. A patch without tissue is left as it is."""
 
-    def __init__(self, p: float = 1.0, *, seed: int | None = None) -> None:
-        super().__init__(p, seed)
-
     def measure(self, images: Tensor) -> tuple[dict[str, Tensor], Tensor]:
         """For pictures (B, 3, H, W): what the buffers of the same names hold, and whether each has tissue (B,)."""
         raise NotImplementedError
@@ -83,3 +80,18 @@ class Normalizer(ColorTransform):
     def describe(self) -> dict[str, Any]:
         """The arguments that a run stores. The reference is stored with the weights."""
         return {"p": self.p}
+
+
+class TwoStainNormalizer(Normalizer):
+    """A normaliser whose reference is the colour and the strength of haematoxylin and of eosin."""
+
+    stains: Tensor  # (2, 3), their optical densities
+    strengths: Tensor  # (2,), the 99th percentile of each one's amount
+    # The reference until it is fitted.
+    usual_stains: tuple[tuple[float, ...], ...]
+    usual_strengths: tuple[float, float]
+
+    def __init__(self, p: float = 1.0, *, seed: int | None = None) -> None:
+        super().__init__(p, seed=seed)
+        self.register_buffer("stains", torch.tensor(self.usual_stains))
+        self.register_buffer("strengths", torch.tensor(self.usual_strengths))

@@ -13,7 +13,7 @@ from hueproof.ops.recolor import PixelProgram, kth_largest, recolor
 from hueproof.ops.whole_pixels import Pixel, each, mix
 from hueproof.transforms import density
 from hueproof.transforms.density import from_density, to_density
-from hueproof.transforms.normalizer import Normalizer, sample_pixels
+from hueproof.transforms.normalizer import TwoStainNormalizer, sample_pixels
 
 _BACKGROUND = 256.0
 _SPARSITY = 0.1  # the weight of the amounts' sum in the factorisation, as in the paper
@@ -21,9 +21,6 @@ _LIGHTEST_TISSUE = 80  # in CIELAB
 _LIGHTEST_PADDING = 1
 _SAMPLED_PIXELS = 2309  # a prime, so that they do not fall in a few columns
 _STEPS = 24
-# Measured on the AMi-Br patches of five scanners.
-_USUAL_STAINS = ((0.513, 0.765, 0.378), (0.284, 0.852, 0.424))
-_USUAL_STRENGTHS = (3.65, 1.51)
 
 
 @formula
@@ -95,7 +92,7 @@ def _factorise(densities: Tensor) -> Tensor:
     return density.haematoxylin_first(stains)
 
 
-class Vahadane(Normalizer):
+class Vahadane(TwoStainNormalizer):
     """Finds the two stains by a sparse, non-negative factorisation, and swaps them for the reference's.
 
     Until it is fitted, the reference is the average look of five scanners.
@@ -104,13 +101,9 @@ class Vahadane(Normalizer):
     torch.Size([8, 3, 32, 32])
     """
 
-    stains: Tensor  # (2, 3), the optical densities of haematoxylin and eosin
-    strengths: Tensor  # (2,), the 99th percentile of each stain's amount
-
-    def __init__(self, p: float = 1.0, *, seed: int | None = None) -> None:
-        super().__init__(p, seed=seed)
-        self.register_buffer("stains", torch.tensor(_USUAL_STAINS))
-        self.register_buffer("strengths", torch.tensor(_USUAL_STRENGTHS))
+    # Measured on the AMi-Br patches of five scanners.
+    usual_stains = ((0.513, 0.765, 0.378), (0.284, 0.852, 0.424))
+    usual_strengths = (3.65, 1.51)
 
     def measure(self, images: Tensor) -> tuple[dict[str, Tensor], Tensor]:
         sample = sample_pixels(images, _SAMPLED_PIXELS).float() / (255 if images.dtype == torch.uint8 else 1)

@@ -43,6 +43,11 @@ def _rows(amounts: Numbers) -> np.ndarray:
     return np.ascontiguousarray(as_array(amounts), np.float32)
 
 
+def _parts_of(program: PixelProgram) -> tuple[Any, Any, Any]:
+    """A compiled loop can capture functions, but not an object that holds them."""
+    return program.prepare, program.run, row_reader(program.amount_count)
+
+
 @subroutine
 def _is_zero(amounts: np.ndarray, image: int) -> bool:
     is_zero = True
@@ -64,9 +69,7 @@ def _load_noise(noise: np.ndarray, place: int) -> Any:
 
 @functools.cache
 def _recoloring_kernel(program: PixelProgram) -> Kernel:
-    prepare = program.prepare
-    run = program.run
-    read_amounts = row_reader(program.amount_count)
+    prepare, run, read_amounts = _parts_of(program)
 
     def recoloring(
         job: int,
@@ -115,9 +118,7 @@ def recolor(program: PixelProgram, images: Tensor, amounts: Numbers, noise: Nois
 
 @functools.cache
 def _moments_kernel(program: PixelProgram) -> Kernel:
-    prepare = program.prepare
-    run = program.run
-    read_amounts = row_reader(program.amount_count)
+    prepare, run, read_amounts = _parts_of(program)
 
     def summing(job: int, jobs: int, source: Pictures, amounts: np.ndarray, sums: np.ndarray) -> None:
         spans = sums.shape[1]
@@ -183,9 +184,7 @@ def _select(values: np.ndarray, start: int, size: int, place: float) -> float:
 
 @functools.cache
 def _ranking_kernel(program: PixelProgram) -> Kernel:
-    prepare = program.prepare
-    run = program.run
-    read_amounts = row_reader(program.amount_count)
+    prepare, run, read_amounts = _parts_of(program)
 
     def ranking(
         job: int,
