@@ -50,7 +50,7 @@ def _tiles(
         pixel_step=canvas.pixel_step,
         points=points.values,
         point_step=point_step,
-        tile_step=points.row_step,
+        tile_step=int(points.row_step),
     )
 
 

@@ -38,6 +38,7 @@ def flat(tensor: Tensor) -> np.ndarray:
 
 # For functions that a `Kernel` calls, and nothing else may: like it, they count no references to arrays.
 subroutine = register_jitable(error_model="numpy", _nrt=False)
+# The same, for a few instructions inside an innermost loop.
 inlined = register_jitable(error_model="numpy", _nrt=False, forceinline=True)
 
 

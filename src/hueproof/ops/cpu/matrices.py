@@ -41,8 +41,8 @@ class Panel(NamedTuple):
     """A matrix whose row i is whole vectors of lanes from `values[at + i * row_step]`."""
 
     values: np.ndarray
-    at: int
-    row_step: int
+    at: int | np.intp
+    row_step: int | np.intp
 
 
 class Grid(NamedTuple):

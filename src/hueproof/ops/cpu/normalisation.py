@@ -151,7 +151,7 @@ def _batch_statistics(features: Tensor) -> tuple[np.ndarray, np.ndarray]:
     centre = rows[:: max(1, len(rows) // _SAMPLED_ROWS)].float().mean(0).numpy()
     no_gate = _Gate(True, memory_of(None, features.dtype), centre, centre)
     offset, square = _channel_sums(features, centre, None, no_gate) / len(rows)
-    return np.float32(centre + offset), np.float32(np.maximum(square - offset * offset, 0))
+    return (centre + offset).astype(np.float32), np.maximum(square - offset * offset, 0).astype(np.float32)
 
 
 def running_statistics(norm: BatchNorm) -> tuple[np.ndarray, np.ndarray]:
@@ -236,19 +236,18 @@ def _backward_by_loops(gradient: Tensor, saved: _Saved) -> tuple[Tensor | None, 
     )
     plain, weighted = _channel_sums(features, saved.mean, gradient, gate)
     precision = 1 / np.sqrt(saved.variance + norm.eps)
-    # Only the batch's own statistics move with the features.
-    per_row = features.shape[1] / features.numel() if norm.training else None
-    slopes = _Slopes(
-        mean=saved.mean,
-        offset=np.float32(plain * per_row) if per_row else np.zeros_like(saved.mean),
-        slope=np.float32(weighted * precision**2 * per_row) if per_row else np.zeros_like(saved.mean),
-    )
+    if norm.training:
+        rows = features.numel() // features.shape[1]
+        slope = weighted * precision**2 / rows
+        slopes = _Slopes(saved.mean, offset=(plain / rows).astype(np.float32), slope=slope.astype(np.float32))
+    else:  # running statistics do not move with the features
+        slopes = _Slopes(saved.mean, offset=np.zeros_like(saved.mean), slope=np.zeros_like(saved.mean))
     of_features = allocate_features(features.shape, features.dtype)
     of_residual = allocate_features(features.shape, features.dtype) if saved.residual_needs_gradient else None
     targets = memory_of(of_features), memory_of(of_residual, features.dtype)
     _backward_rows(features.numel(), memory_of(features), memory_of(gradient), gate, slopes, *targets)
-    of_weight = None if norm.weight is None else torch.from_numpy(np.float32(weighted * precision))
-    of_bias = None if norm.bias is None else torch.from_numpy(np.float32(plain))
+    of_weight = None if norm.weight is None else torch.from_numpy(weighted * precision).float()
+    of_bias = None if norm.bias is None else torch.from_numpy(plain).float()
     return of_features, of_weight, of_bias, of_residual
 
 
@@ -277,7 +276,8 @@ class _BatchNorm(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         features, weight, bias, result = ctx.saved_tensors
         norm = ctx.norm._replace(weight=weight, bias=bias)
-        saved = _Saved(features, result, norm, *ctx.statistics, residual_needs_gradient=ctx.needs_input_grad[3])
+        mean, variance = ctx.statistics
+        saved = _Saved(features, result, norm, mean, variance, residual_needs_gradient=ctx.needs_input_grad[3])
         return *_backward(gradient, saved), None, None
 
 

@@ -125,7 +125,8 @@ class _MaxPool(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return _backward(gradient, *ctx.saved_tensors, ctx.sizes, ctx.window), None, None
+        (winners,) = ctx.saved_tensors
+        return _backward(gradient, winners, ctx.sizes, ctx.window), None, None
 
 
 def max_pool(images: Tensor, window: Window, ceil_mode: bool = False) -> Tensor:
@@ -134,7 +135,8 @@ def max_pool(images: Tensor, window: Window, ceil_mode: bool = False) -> Tensor:
     for size, stride, padding in zip(window.size, window.stride, window.padding, strict=True):
         if min(size, stride) < 1 or not 0 <= 2 * padding <= size:
             return NotImplemented
-    sizes = _Sizes(*images.shape, *window.output_size(*images.shape[2:]))
+    batch, channels, height, width = images.shape
+    sizes = _Sizes(batch, channels, height, width, *window.output_size(height, width))
     if min(sizes) < 1 or math.prod(window.size) > _MOST_TAPS:
         return NotImplemented
     if needs_gradient(images):

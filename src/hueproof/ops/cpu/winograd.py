@@ -4,7 +4,7 @@ A tile of input and a filter are each transformed to a square of points. There t
 over the channels for each point, and the results transform back to the output (Lavin and Gray, 2016).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +30,7 @@ def _transforms(points: Sequence[float]) -> Transforms:
     output_side = len(points) - 1
     return Transforms(
         inputs=np.array([*(np.append(polyfromroots(rest), 0) for rest in others), polyfromroots(points)]),
-        filters=np.float32([*(np.vander(points, 3, increasing=True) / scales[:, None]), [0, 0, 1]]),
+        filters=np.array([*(np.vander(points, 3, increasing=True) / scales[:, None]), [0, 0, 1]], np.float32),
         outputs=np.array([*np.vander(points, output_side, increasing=True), np.eye(output_side)[-1]]).T,
     )
 
@@ -38,10 +38,6 @@ def _transforms(points: Sequence[float]) -> Transforms:
 # By the side of a tile of output. With these points a layer's relative error is about 1e-6 and 2e-6 in float32.
 # Larger tiles lose more digits and save little.
 TRANSFORMS = {4: _transforms([0, 5 / 8, -5 / 8, 3 / 2, -3 / 2]), 5: _transforms([0, 1, -1, 1 / 2, -1 / 2, 3])}
-
-_from_input_4, _from_input_5 = (grid_transform(each.inputs) for each in TRANSFORMS.values())
-_to_output_4, _to_output_5 = (grid_transform(each.outputs) for each in TRANSFORMS.values())
-_from_output_4, _from_output_5 = (grid_transform(each.outputs.T) for each in TRANSFORMS.values())
 
 
 class Tiles(NamedTuple):
@@ -59,47 +55,30 @@ class Tiles(NamedTuple):
     tile_step: int
 
 
-@subroutine
-def _both_forms(tiles: Tiles, tile: int, channel: int) -> tuple[Grid, Grid]:
-    pixels = Grid(tiles.canvas, tiles.at + tiles.corners[tile] + channel, tiles.row_step, tiles.pixel_step)
-    point_row_step = (tiles.output_side + 2) * tiles.point_step
-    return pixels, Grid(tiles.points, tile * tiles.tile_step + channel, point_row_step, tiles.point_step)
+def _for_each_tile(name: str, matrices: Sequence[np.ndarray], to_points: bool) -> Callable[[Tiles], None]:
+    """A subroutine that takes all tiles from one form to the other, given the matrix for each of `TRANSFORMS`."""
+    small, large = map(grid_transform, matrices)
+
+    def transform(tiles: Tiles) -> None:
+        point_row_step = (tiles.output_side + 2) * tiles.point_step
+        for tile in range(len(tiles.corners)):
+            for channel in range(0, tiles.channels, WIDTH):
+                pixels = Grid(tiles.canvas, tiles.at + tiles.corners[tile] + channel, tiles.row_step, tiles.pixel_step)
+                points = Grid(tiles.points, tile * tiles.tile_step + channel, point_row_step, tiles.point_step)
+                source, target = (pixels, points) if to_points else (points, pixels)
+                if tiles.output_side == 4:
+                    small(source, target)
+                else:
+                    large(source, target)
+
+    transform.__qualname__ = name  # machine code is linked by it
+    return subroutine(transform)
 
 
-@subroutine
-def cut_inputs(tiles: Tiles) -> None:
-    """From pixels of input to points."""
-    for tile in range(len(tiles.corners)):
-        for channel in range(0, tiles.channels, WIDTH):
-            pixels, points = _both_forms(tiles, tile, channel)
-            if tiles.output_side == 4:
-                _from_input_4(pixels, points)
-            else:
-                _from_input_5(pixels, points)
-
-
-@subroutine
-def paste_outputs(tiles: Tiles) -> None:
-    """From points to pixels of output."""
-    for tile in range(len(tiles.corners)):
-        for channel in range(0, tiles.channels, WIDTH):
-            pixels, points = _both_forms(tiles, tile, channel)
-            if tiles.output_side == 4:
-                _to_output_4(points, pixels)
-            else:
-                _to_output_5(points, pixels)
-
-
-@subroutine
-def cut_outputs(tiles: Tiles) -> None:
-    """The backward pass of `paste_outputs`."""
-    for tile in range(len(tiles.corners)):
-        for channel in range(0, tiles.channels, WIDTH):
-            pixels, points = _both_forms(tiles, tile, channel)
-            if tiles.output_side == 4:
-                _from_output_4(pixels, points)
-            else:
-                _from_output_5(pixels, points)
+cut_inputs = _for_each_tile("cut_inputs", [each.inputs for each in TRANSFORMS.values()], to_points=True)
+paste_outputs = _for_each_tile("paste_outputs", [each.outputs for each in TRANSFORMS.values()], to_points=False)
+# The backward pass of `paste_outputs`.
+cut_outputs = _for_each_tile("cut_outputs", [each.outputs.T for each in TRANSFORMS.values()], to_points=True)
 
 
 class FilterPoints(NamedTuple):
