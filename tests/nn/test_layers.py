@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from hueproof import InputError, nn
-from hueproof.color import shift_hue
+from hueproof.color import Symmetry, shift_hue
 
 
 def small_network(group, lift=None, method="auto"):
@@ -178,3 +178,10 @@ def test_a_permuting_head_rolls_its_orbits_and_keeps_fixed_classes():
     head, features = nn.PermutingLinear("hue3", 5, [(0, 2), (1, None), (0, 0), (0, 1)]), torch.randn(2, 5, 3)
     torch.testing.assert_close(head(features.roll(1, 2)), head(features)[:, [3, 1, 0, 2]])
     torch.testing.assert_close(nn.to_plain(head)(features), head(features))
+
+
+def test_shifts_that_cannot_be_undone_make_no_symmetry():
+    for name in ("noise3", "jpeg"):
+        with pytest.raises(InputError, match="cannot be undone"):
+            Symmetry.of(name)
+    assert Symmetry.of("white-balance+hue").name == "wb+hue"

@@ -102,7 +102,8 @@ class ColorGroup:
                 else:
                     raise unknown("symmetry option", option, ("LOW..HIGH", *get_args(Space), *get_args(Lift)))
             cycles.append(Cycle(get_action(match[1]), int(match[2]), bounds))
-        spaces, lifts = ([choice for choice in get_args(kind) if choice in options] for kind in (Space, Lift))
+        spaces = [choice for choice in get_args(Space) if choice in options]
+        lifts = [choice for choice in get_args(Lift) if choice in options]
         if len(spaces) > 1 or len(lifts) > 1:
             raise InputError(f"{group!r} asks for more than one colour space or lift")
         space = spaces[0] if spaces else _usual_space(cycles)

@@ -42,6 +42,7 @@ def equivariance_error(module: Function, group: ColorGroup | str, images: Tensor
     `"equivariant"` outputs have the group on axis 2, or are logits in orbit order; `"invariant"` ones should not
     change. `"auto"` takes (B, C, G) and (B, C, G, H, W) as equivariant. Modules are measured in evaluation mode.
 
+    >>> from hueproof.nn import LiftConv2d
     >>> equivariance_error(LiftConv2d("hue5", 3, 8, 3), "hue5", torch.rand(2, 3, 16, 16)) < 1e-5
     True
     """
@@ -64,6 +65,11 @@ def equivariance_error(module: Function, group: ColorGroup | str, images: Tensor
 def invariance_error(
     module: Function, action: ColorAction | str, images: Tensor, amounts: Iterable[float | Tensor]
 ) -> float:
-    """The worst relative change of the output when `images` are shifted by each of `amounts`."""
+    """The worst relative change of the output when `images` are shifted by each of `amounts`.
+
+    >>> from hueproof.nn import Canonical
+    >>> invariance_error(Canonical("sat-power"), "sat-power", torch.rand(2, 3, 16, 16), [-0.5, 0.5]) < 1e-4
+    True
+    """
     shifts = ((get_action(action)(images, amount), lambda original: original) for amount in amounts)
     return _relative_error(module, images, shifts)

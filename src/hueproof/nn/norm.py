@@ -141,6 +141,7 @@ class ConvNorm(nn.Module):
     With a `GroupBatchNorm`, the steps share their passes over memory. A part that has hooks is called by itself, so the
     hooks see what the equation says.
 
+    >>> from hueproof.nn import GroupConv2d
     >>> unit = ConvNorm(GroupConv2d("hue3", 8, 8, 3, padding=1), GroupBatchNorm(8))
     >>> features = torch.rand(2, 8, 3, 5, 5)
     >>> unit(features, residual=features).shape

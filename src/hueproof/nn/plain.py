@@ -18,7 +18,9 @@ class _Views(nn.Module):
 
     def __init__(self, group: ColorGroup, mean: Sequence[float], std: Sequence[float]) -> None:
         super().__init__()
-        self.group, self.mean, self.std = group, mean, std
+        self.group = group
+        self.mean = mean
+        self.std = std
 
     def forward(self, images: Tensor) -> Tensor:
         mean, std = (images.new_tensor(values).view(3, 1, 1) for values in (self.mean, self.std))
@@ -31,8 +33,17 @@ class _GroupFirst(nn.Module):
 
 
 def _conv(layer: GroupConvBase, filters: Tensor, bias: Tensor | None, groups: int) -> nn.Conv2d:
-    geometry = layer.kernel_size, layer.stride, layer.padding, layer.dilation
-    conv = nn.Conv2d(filters.shape[1] * groups, len(filters), *geometry, groups, False, layer.padding_mode, "meta")
+    conv = nn.Conv2d(
+        in_channels=filters.shape[1] * groups,
+        out_channels=len(filters),
+        kernel_size=layer.kernel_size,
+        stride=layer.stride,
+        padding=layer.padding,
+        dilation=layer.dilation,
+        groups=groups,
+        padding_mode=layer.padding_mode,
+        device="meta",
+    )
     conv.weight = nn.Parameter(filters.contiguous())
     conv.bias = None if bias is None else nn.Parameter(bias)
     return conv
@@ -45,7 +56,8 @@ def _plain_layer(layer: nn.Module) -> nn.Module | None:
         return nn.Sequential(nn.Flatten(), linear)
     if not isinstance(layer, GroupConv2d | LiftConv2d):
         return None
-    order, channels = layer.group.order, layer.out_channels
+    order = layer.group.order
+    channels = layer.out_channels
     read = nn.Flatten(1, 2) if isinstance(layer, GroupConv2d) else _Views(layer.group, layer.mean, layer.std)
     if isinstance(layer, LiftConv2d) and layer.group.lift == "image":
         bias = None if layer.bias is None else layer.bias.repeat(order)
@@ -62,6 +74,10 @@ def to_plain(module: nn.Module) -> nn.Module:
     """A copy in which every equivariant layer is an equal `Conv2d` or `Linear`, between reshapes.
 
     It is for tools that know only the standard layers. Training it would lose the symmetry.
+
+    >>> from hueproof.nn import GroupConv2d
+    >>> to_plain(GroupConv2d("hue3", 4, 8, 3))[1]
+    Conv2d(12, 24, kernel_size=(3, 3), stride=(1, 1))
     """
 
     def convert(part: nn.Module) -> nn.Module:

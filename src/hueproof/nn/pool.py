@@ -42,7 +42,12 @@ class GroupAdaptiveAvgPool2d(nn.AdaptiveAvgPool2d):
 
 
 class GroupPool(nn.Module):
-    """The maximum or the mean over the group, which turns equivariant features (B, C, G, ...) into invariant ones."""
+    """The maximum or the mean over the group, which turns equivariant features (B, C, G, ...) into invariant ones.
+
+    >>> import torch
+    >>> GroupPool("mean")(torch.rand(2, 8, 3, 5, 5)).shape
+    torch.Size([2, 8, 5, 5])
+    """
 
     def __init__(self, reduce: Literal["max", "mean"] = "max") -> None:
         super().__init__()

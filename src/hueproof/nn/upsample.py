@@ -14,6 +14,7 @@ class GroupUpsample(nn.Module):
 
     Give `size` or `scale_factor` here, or give a size to each call, as a decoder does to meet its skip connection.
 
+    >>> import torch
     >>> GroupUpsample(scale_factor=2)(torch.rand(1, 8, 3, 5, 7)).shape
     torch.Size([1, 8, 3, 10, 14])
     >>> GroupUpsample()(torch.rand(1, 8, 5, 7), size=(9, 13)).shape
