@@ -105,7 +105,7 @@ CONTENDERS = {
     },
 }
 SETTINGS = {
-    "dusk": {"epochs": 30},
+    "dusk": {"epochs": 40},
     "scanners": {"epochs": 29, "augment": "crop+turn", "balance": True, "crop": 0.6},
 }
 SMALL_SETTINGS = {"dusk": {"epochs": 8, "size": 120}, "scanners": {"epochs": 6, "size": 64}}

@@ -7,6 +7,7 @@ from sklearn import metrics
 import hueproof
 from hueproof import InputError, nn
 from hueproof.color import Jitter
+from hueproof.training.losses import soft_dice
 from hueproof.training.views import Batch, MaskedViews
 
 SETTINGS = {"model": "cnn4", "width": 8, "epochs": 12, "learning_rate": 0.02}
@@ -56,6 +57,15 @@ def test_a_segmenter_starts_from_a_pretrained_run(blocks, tmp_path):
         blocks, tmp_path / "tuned", start=pretrained.folder, epochs=1, learning_rate=1e-30, augment="none"
     )
     assert torch.equal(*(next(run.model.network.body.parameters()) for run in (pretrained, tuned)))
+
+
+def test_dice_of_sure_answers_is_scikit_learns_f1():
+    masks = torch.randint(3, (2, 9, 9)).masked_fill(torch.rand(2, 9, 9) < 0.2, 255)
+    said = torch.randint(4, (2, 9, 9))
+    logits = 100.0 * torch.nn.functional.one_hot(said).movedim(-1, 1)
+    expected = metrics.f1_score(masks[masks != 255], said[masks != 255], labels=[0, 1, 2], average="macro")
+    assert float(soft_dice(logits, masks)) == pytest.approx(1 - expected, abs=1e-6)
+    assert soft_dice(logits, torch.full_like(masks, 255)) == 0
 
 
 def test_views_move_masks_with_their_pictures():

@@ -21,6 +21,7 @@ from hueproof.training.setup import LAYER_OPTIONS, has_published_weights, networ
 _USUAL_EPOCHS = 30
 _FEWEST_EPOCHS = 5
 _FINE_TUNING_STEPS = 1200
+_SEGMENTERS_WORK = 4 / 3  # times as many steps, because its pyramid starts from scratch
 _LARGEST_SIDE = 224  # px, for a classifier from scratch
 _LARGEST_SEGMENTED_SIDE = 512
 _SMALLEST_BFLOAT16_SIDE = 64
@@ -86,7 +87,9 @@ def _schedule(settings: Settings, train: Pictures, fine_tunes: bool) -> dict[str
     batch_size = settings.batch_size or max(8 if segments else 32 if fine_tunes else 64, 2 * processes.count())
     epochs = _USUAL_EPOCHS
     if fine_tunes:
-        epochs = min(epochs, max(_FEWEST_EPOCHS, round(_FINE_TUNING_STEPS * batch_size / len(train))))
+        work = _SEGMENTERS_WORK if segments else 1
+        wanted = round(work * _FINE_TUNING_STEPS * batch_size / len(train))
+        epochs = min(round(work * _USUAL_EPOCHS), max(_FEWEST_EPOCHS, wanted))
     epochs = settings.epochs or epochs
     # On a CPU, PyTorch 2.14's strided convolution of a 1 x 1 map is wrong in bfloat16, so small inputs do without.
     is_large = (settings.size or 0) >= _SMALLEST_BFLOAT16_SIDE

@@ -34,7 +34,7 @@ from hueproof.training.splits import choose_splits
 from hueproof.training.views import Shift, Views
 
 # Unweighted, a segmenter leaves out the small classes, which count in mIoU as much as the large ones.
-_MASK_WEIGHT_POWER = 1 / 3
+_MASK_WEIGHT_POWER = 0.2
 
 
 def _contrastive_objective(method: str, network: Network, views: Views, pictures: int) -> OnViews:

@@ -1,8 +1,11 @@
-"""Contrastive losses on embeddings (B, D). They know nothing of networks or views."""
+"""Contrastive losses on embeddings (B, D), and Dice's on masks. They know nothing of networks or views."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+
+from hueproof import processes
+from hueproof.data import UNLABELLED
 
 
 def nt_xent(first: Tensor, second: Tensor, temperature: float = 0.5, anchors: slice = slice(None)) -> Tensor:
@@ -25,3 +28,19 @@ def info_nce(queries: Tensor, keys: Tensor, negatives: Tensor, temperature: floa
 def negative_cosine(predictions: Tensor, targets: Tensor) -> Tensor:
     """SimSiam's loss. No gradient reaches the targets."""
     return -F.cosine_similarity(predictions, targets.detach()).mean()
+
+
+def soft_dice(logits: Tensor, masks: Tensor) -> Tensor:
+    """One less the mean Dice score of the classes in the masks (B, H, W), over the batches of all processes."""
+    classes = logits.shape[1]
+    is_labelled = (masks != UNLABELLED)[:, None]
+    labels = masks[:, None].long() * is_labelled
+    chances = logits.float().softmax(1) * is_labelled
+    zeros = chances.new_zeros(classes)
+    shared = zeros.index_add(0, labels.flatten(), chances.gather(1, labels).flatten())
+    wanted = zeros.index_add(0, labels.flatten(), is_labelled.flatten().float())
+    sums = torch.stack([shared, chances.sum((0, 2, 3)), wanted])
+    shared, said, wanted = processes.add_up(sums) if processes.count() > 1 else sums
+    is_present = wanted > 0
+    misses = 1 - 2 * shared / (said + wanted).clamp_min(1)
+    return (misses * is_present).sum() / is_present.sum().clamp_min(1)

@@ -10,7 +10,7 @@ from hueproof import processes
 from hueproof.models import Model, Network
 from hueproof.nn import GroupBatchNorm
 from hueproof.tasks import Task
-from hueproof.training.losses import info_nce, negative_cosine, nt_xent
+from hueproof.training.losses import info_nce, negative_cosine, nt_xent, soft_dice
 from hueproof.training.views import Batch, Views
 
 
@@ -40,7 +40,7 @@ class OnViews(Objective):
 
 
 class Supervised(OnViews):
-    """The task's own loss on labelled views."""
+    """The task's own loss on labelled views, and for masks Dice's too."""
 
     class_weights: Tensor | None
 
@@ -60,9 +60,10 @@ class Supervised(OnViews):
 
     def forward(self, batch: Batch) -> Tensor:
         images, targets = self.views.with_labels(batch)
-        return self.task.loss(
-            self.network(images), targets, class_weights=self.class_weights, label_smoothing=self.label_smoothing
-        )
+        logits = self.network(images)
+        loss = self.task.loss(logits, targets, class_weights=self.class_weights, label_smoothing=self.label_smoothing)
+        # Like mIoU, and unlike a loss on each pixel, Dice's counts a small class as much as a large one.
+        return loss + soft_dice(logits, targets) if targets.ndim == 3 else loss
 
 
 def _normed_linear(inputs: int, outputs: int) -> nn.Module:
