@@ -40,8 +40,8 @@ def mapped(color_map: ColorMap, colours: Tensor) -> Tensor:
 def _curve(given: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """A smooth, rising curve through the pairs of quantiles, which goes on straight beyond the outer ones."""
     # Where many pixels are clipped, only the innermost of their quantiles says anything about the curve.
-    first = max(0, np.count_nonzero(given < _CLIPPED) - 1)
-    last = len(given) - max(0, np.count_nonzero(given > 1 - _CLIPPED) - 1)
+    first = max(0, int((given < _CLIPPED).sum()) - 1)
+    last = len(given) - max(0, int((given > 1 - _CLIPPED).sum()) - 1)
     knots, places = np.unique(given[first:last].round(3), return_inverse=True)
     heights = np.bincount(places, wanted[first:last]) / np.bincount(places)
     levels = np.linspace(0, 1, LEVELS)

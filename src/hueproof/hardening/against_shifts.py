@@ -1,55 +1,71 @@
-"""Hardening against random shifts, when there are no pictures of a target."""
+"""Hardening against random shifts: a balance for each picture, and then a distillation for what that leaves."""
 
-from statistics import fmean
+from dataclasses import dataclass
+
+import numpy as np
 
 from hueproof.errors import InputError
 from hueproof.hardening.balance_fit import fit_balance
-from hueproof.hardening.choice import UNCHANGED, Choice, Method, Trial, best_of
+from hueproof.hardening.choice import UNCHANGED, Choice, Method, Trial, merits
 from hueproof.hardening.distillation import RandomShift, distil
 from hueproof.hardening.shelf import Shelf
 from hueproof.hardening.shifts import as_change
 from hueproof.models import Model
-from hueproof.tasks import Exam, Marks, unchanged
+from hueproof.tasks import Exam, unchanged
 
-_MARGIN = 0.002
-
-
-def merit(marks: Marks) -> float:
-    """How right the answers are, and how firm. Firmness tells fixes apart on far fewer pictures."""
-    return float(marks["quality"].mean() + marks["belief"].mean()) / 2
+# Without labels every changed answer looks like a loss, though on unshifted pictures most are as good as before.
+_UNLABELLED_WEIGHT = 0.3
+_DOUBT = 1.0  # standard errors by which a fix must be worse to be dropped
 
 
-def harden_against(
-    exam: Exam,
-    shelf: Shelf,
-    learned: RandomShift,
-    tested: RandomShift,
-    method: Method,
-    seed: int,
-    keeps_source: bool = True,
-) -> Choice:
-    """Fit on the shelf's pictures under `learned`, and choose on the exam's, which are others, under `tested`."""
+@dataclass(frozen=True)
+class Curriculum:
+    """The random shifts that each stage learns from, and those that the stages are tested on."""
+
+    balance: RandomShift
+    distillation: RandomShift
+    test: RandomShift
+    keeps_source: bool = True
+
+
+@dataclass(frozen=True)
+class _Entry:
+    fix: str
+    model: Model
+    merits: np.ndarray  # of each picture
+
+    def is_worse_than(self, other: "_Entry") -> bool:
+        """Few pictures are spared for choosing, and both stages usually help. So each has the benefit of the doubt."""
+        gains = self.merits - other.merits
+        return bool(gains.mean() + _DOUBT * gains.std() / np.sqrt(len(gains)) <= 0)
+
+
+def harden_against(exam: Exam, shelf: Shelf, shifts: Curriculum, method: Method, seed: int) -> Choice:
+    """Fit on the shelf's pictures, and choose on the exam's, which are others."""
     original = exam.model
-    changes = [as_change(tested, seed), *([unchanged] if keeps_source else [])]
-    models: dict[str, Model] = {}
-    merits: dict[str, float] = {}
+    changes = [as_change(shifts.test, seed)]
+    weights = [1.0]
+    if shifts.keeps_source:
+        changes.append(unchanged)
+        weights.append(1.0 if exam.task.labelled else _UNLABELLED_WEIGHT)
+    measure = "score on shifted and unshifted pictures" if shifts.keeps_source else "score on shifted pictures"
+    trials = []
 
-    def enter(fix: str, model: Model) -> None:
-        models[fix] = model
-        merits[fix] = fmean(map(merit, exam.run(changes, model=model, title=f"Trying {fix}")))
+    def enter(fix: str, model: Model) -> _Entry:
+        marks = exam.run(changes, model=model, title=f"Trying {fix}")
+        entry = _Entry(fix, model, np.average([merits(each.table) for each in marks], axis=0, weights=weights))
+        trials.append(Trial(fix, measure, float(entry.merits.mean())))
+        return entry
 
-    enter(UNCHANGED, original)
+    best = plain = enter(UNCHANGED, original)
     if method != "distil":
-        enter("balance", original.replace(corrections=[fit_balance(shelf, learned, seed)]))
+        balanced = enter("a balance", original.replace(corrections=[fit_balance(shelf, shifts.balance, seed)]))
+        best = best if balanced.is_worse_than(best) else balanced
     if method != "balance":
-        # Distillation makes up for some of a balance's faults, so the balance stays unless it does clear harm.
-        keeps_balance = merits.get("balance", 0) > merits[UNCHANGED] - 0.02
-        student = distil(original, models["balance" if keeps_balance else UNCHANGED], shelf, learned, seed)
-        if student is not None:
-            enter("balance and distillation" if keeps_balance else "distillation", student)
-        elif method == "distil":
+        student = distil(original, best.model, shelf, shifts.distillation, seed)
+        if student is None and method == "distil":
             raise InputError(f"{original.name} has no early layers that can be tuned; choose another method")
-    fix = best_of(merits, _MARGIN)
-    measure = "score on shifted and unshifted pictures" if keeps_source else "score on shifted pictures"
-    trials = [Trial(name, measure, value) for name, value in merits.items()]
-    return Choice(fix, models[fix], trials, "none of the fixes helps" if fix == UNCHANGED else None)
+        if student is not None:
+            distilled = enter("distillation" if best is plain else "a balance and distillation", student)
+            best = best if distilled.is_worse_than(best) or distilled.is_worse_than(plain) else distilled
+    return Choice(best.fix, best.model, trials, "none of the fixes helps" if best is plain else None)

@@ -3,7 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 from hueproof.models import Model
+from hueproof.tasks import Table
 
 Method = Literal["auto", "color-map", "norms", "balance", "distil"]
 UNCHANGED = "no change"
@@ -30,6 +33,6 @@ class Choice:
         return self.fix == UNCHANGED
 
 
-def best_of(merits: dict[str, float], margin: float) -> str:
-    """Fixes are listed from simple to elaborate. The simplest one within `margin` of the best wins."""
-    return next(fix for fix, merit in merits.items() if merit >= max(merits.values()) - margin)
+def merits(marks: Table) -> np.ndarray:
+    """How right each answer is, and how firm. Firmness tells fixes apart on far fewer pictures."""
+    return (marks["quality"] + marks["belief"]) / 2

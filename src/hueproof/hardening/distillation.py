@@ -33,7 +33,8 @@ _MOST_PIXELS = 600_000
 _FEWEST_STEPS = 30
 _MOST_STEPS = 1500
 _MOST_VISITS = 40  # of each picture
-_RATE = 0.015  # as a share of each weight's usual size, so that one rate suits every network
+_SMALL_MISS = 1e-2
+_RATE = 0.012  # as a share of each weight's usual size, so that one rate suits every network
 
 
 def _cropper(random: np.random.Generator) -> Callable[[Tensor], Tensor]:
@@ -82,6 +83,16 @@ def _variances(features: Tensor) -> Tensor:
     return variances + variances.mean() + 1e-12
 
 
+def _loss(misses: Sequence[Tensor]) -> Tensor:
+    """From each tap's squared errors for each crop. The last tap counts most, since the rest of the network reads it.
+
+    The root keeps small errors on clean pictures from being traded for large ones on hopeless pictures.
+    """
+    if len({len(errors) for errors in misses}) > 1:  # a transformer may cut pictures into windows
+        misses = [errors.mean() for errors in misses]
+    return (torch.stack(list(misses)).mean(0) + misses[-1] + _SMALL_MISS).sqrt().mean()
+
+
 def distil(original: Model, fixed: Model, shelf: Shelf, shift: RandomShift, seed: int = 0) -> Model | None:
     """`fixed` with a tuned copy of the network behind its corrections, or None if no early layers can be tuned."""
     if not original.is_tunable:
@@ -124,10 +135,10 @@ def distil(original: Model, fixed: Model, shelf: Shelf, shift: RandomShift, seed
                 variances = variances or [_variances(features) for features in wanted]
                 with torch.enable_grad():
                     misses = [
-                        ((own.float() - right.float()).square() / variance).mean()
+                        ((own.float() - right.float()).square() / variance).flatten(1).mean(1)
                         for own, right, variance in zip(given, wanted, variances, strict=True)
                     ]
-                    loss = sum(misses) + len(misses) * misses[-1]  # the rest of the network reads the last
+                    loss = _loss(misses)
                 if not loss.requires_grad:  # the network turns gradients off by itself
                     return None
                 loss.backward()

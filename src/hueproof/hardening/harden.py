@@ -6,7 +6,7 @@ from hueproof.data import WHOLE, Data, Decoded, Pictures
 from hueproof.drifting import Drift, measure_drift
 from hueproof.errors import InputError
 from hueproof.framing import Framing
-from hueproof.hardening.against_shifts import harden_against
+from hueproof.hardening.against_shifts import Curriculum, harden_against
 from hueproof.hardening.choice import UNCHANGED, Choice
 from hueproof.hardening.finetune import finetune
 from hueproof.hardening.invariance import fit_front
@@ -73,13 +73,13 @@ def _learned(exam: Exam, pictures: Pictures, plan: Plan, target: Pictures | None
     fitted, chosen_on = pictures.hold_out(count, plan.seed, keep_classes=False)
     trial = exam.with_other_labels(chosen_on) or exam.without_labels().on(chosen_on.without_labels())
     if drift is None or target is None:
-        shelf = Shelf(fitted, exam.framing)
-        return harden_against(trial, shelf, plan.shifts, plan.shifts.always(), plan.method, plan.seed)
+        shifts = Curriculum(plan.shifts, plan.shifts.often_dark(), plan.shifts.always())
+        return harden_against(trial, Shelf(fitted, exam.framing), shifts, plan.method, plan.seed)
     if plan.keep_source or plan.method == "balance" or (drift.spread and plan.method == "auto"):
         # One map for all pictures cannot serve two lights, so each picture is judged for itself.
         learned = AroundDrift(drift, unshifted_share=_SOURCE_SHARE if plan.keep_source else 0.0)
-        shelf = Shelf(fitted, exam.framing)
-        return harden_against(trial, shelf, learned, AroundDrift(drift), plan.method, plan.seed, plan.keep_source)
+        shifts = Curriculum(learned, learned, AroundDrift(drift), plan.keep_source)
+        return harden_against(trial, Shelf(fitted, exam.framing), shifts, plan.method, plan.seed)
     return harden_towards(trial, fitted, target.without_labels(), drift, plan.method, plan.seed)
 
 

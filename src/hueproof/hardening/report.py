@@ -124,7 +124,7 @@ def make_report(
         verdict.append(
             f"The fix is {choice.fix}. It was fitted on {fitted_on:,} source pictures, and measured on {len(exam):,} others."
         )
-    verdict += [_sentence(each) for each in (on_target, shifted, unshifted) if each and str(each) not in reason]
+        verdict += [_sentence(each) for each in (on_target, shifted, unshifted) if each and str(each) not in reason]
     if not exam.task.labelled and not choice.is_unchanged:
         verdict.append(f"Without labels, scores are agreement with the original, {kept:.1%} of whose answers stay.")
     is_hurt = not choice.is_unchanged and hurts(unshifted, kept)

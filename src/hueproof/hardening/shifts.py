@@ -17,6 +17,7 @@ from hueproof.tasks import Change
 
 _DRIFT_AMOUNTS = (0.7, 1.2)  # twenty pictures do not measure a drift exactly, and light varies
 _REAL_EXPOSURE_SHARE = 0.7
+_DARK_SHARE = 0.5
 _SRGB_POWER = 2.2
 _KNEE = 0.7  # where a camera begins to compress highlights
 _CLOUDS = 8  # patches of light along a side
@@ -82,6 +83,18 @@ class NamedShifts:
         return NamedShifts(
             tuple(replace(part, p=1.0) if isinstance(part, ShiftFamily) else part for part in self.parts)
         )
+
+    def often_dark(self) -> "NamedShifts":
+        """The same with more dark frames, and darker ones. Their noise is what a balance leaves for distillation."""
+
+        def darker(part: ShiftFamily | Jitter) -> ShiftFamily | Jitter:
+            if not isinstance(part, ShiftFamily) or "low-light" not in part.ranges:
+                return part
+            darkest, lightest = part.ranges["low-light"]
+            ranges = part.ranges | {"low-light": (darkest, (darkest + lightest) / 2)}
+            return replace(part, ranges=ranges, chances=part.chances | {"low-light": _DARK_SHARE})
+
+        return NamedShifts(tuple(map(darker, self.parts)))
 
     def __call__(self, images: Tensor, generator: torch.Generator) -> Tensor:
         for part in self.parts:

@@ -6,14 +6,13 @@ from hueproof.color.maps import ColorMap
 from hueproof.data import Pictures
 from hueproof.drifting import Drift, color_fit
 from hueproof.errors import InputError
-from hueproof.hardening.against_shifts import merit
-from hueproof.hardening.choice import UNCHANGED, Choice, Method, Trial, best_of
+from hueproof.hardening.choice import UNCHANGED, Choice, Method, Trial, merits
 from hueproof.hardening.distillation import distil
 from hueproof.hardening.norms import NormFitter
 from hueproof.hardening.shelf import Shelf
 from hueproof.hardening.shifts import AroundDrift, as_change, in_whole_levels
 from hueproof.models import Model
-from hueproof.tasks import Exam, Table
+from hueproof.tasks import Exam, Marks
 
 _MULTIPLY_ADDS = 1.5e12  # for all fixes to answer on the target
 _FEWEST_JUDGED = 8
@@ -24,6 +23,10 @@ _WORTH_DISTILLING = 0.01  # of merit that a colour map leaves lost
 _SAME_ANSWERS = 0.98
 _BY_COMMITTEE = "agreement with the other fixes on the target"
 _BY_SIMULATION = "score on source pictures that were made to look like the target"
+
+
+def _merit(marks: Marks) -> float:
+    return float(merits(marks.table).mean())
 
 
 def _color_maps(drift: Drift) -> dict[str, ColorMap]:
@@ -51,9 +54,8 @@ def _agreements(exam: Exam, models: dict[str, Model], target: Pictures) -> dict[
         except InputError:  # a detector that finds nothing has nothing to judge by
             continue
         truth = task.as_truth(sitting.answers, positions)
-        marks: dict[str, Table] = {fix: task.mark(other.answers, truth) for fix, other in sittings.items()}
         agreements[judge] = {
-            fix: float(table["quality"].mean() + table["belief"].mean()) / 2 for fix, table in marks.items()
+            fix: float(merits(task.mark(other.answers, truth)).mean()) for fix, other in sittings.items()
         }
     return agreements
 
@@ -66,30 +68,36 @@ def _by_committee(agreements: dict[str, dict[str, float]], fixes: list[str]) -> 
     }
 
 
+def _candidates(
+    original: Model, maps: dict[str, ColorMap], source: Shelf, target: Shelf, method: Method
+) -> dict[str, Model]:
+    """From the simplest to the most elaborate."""
+    models = {UNCHANGED: original} | {fix: original.replace(corrections=[layer]) for fix, layer in maps.items()}
+    if method in ("auto", "norms") and (norms := NormFitter(original, source)):
+        models["norms"] = norms.fit([], target)
+        models |= {f"{fix}, then norms": norms.fit([layer], target) for fix, layer in maps.items()}
+    elif method == "norms":
+        raise InputError(f"{original.name} has no batch norms that can be re-estimated; choose another method")
+    return models
+
+
 def harden_towards(exam: Exam, source: Pictures, target: Pictures, drift: Drift, method: Method, seed: int) -> Choice:
     """Fit on `source` and the unlabelled `target`. The exam's pictures are others from the source."""
     original = exam.model
     shelf = Shelf(source, exam.framing)
     target_shelf = Shelf(target, exam.framing, _MOST_FOR_NORMS)
     maps = {} if method == "norms" else _color_maps(drift)
-    models = {UNCHANGED: original} | {fix: original.replace(corrections=[layer]) for fix, layer in maps.items()}
-    norms = NormFitter(original, shelf) if method in ("auto", "norms") else None
-    if norms:
-        models["norms"] = norms.fit([], target_shelf)
-        models |= {f"{fix}, then norms": norms.fit([layer], target_shelf) for fix, layer in maps.items()}
-    elif method == "norms":
-        raise InputError(f"{original.name} has no batch norms that can be re-estimated; choose another method")
-
+    models = _candidates(original, maps, shelf, target_shelf, method)
     agreements = _agreements(exam, models, target)
-    merits = _by_committee(agreements, list(models))
-    trials = [Trial(fix, _BY_COMMITTEE, value) for fix, value in merits.items()]
-    fix = best_of(merits, _MARGIN)
+    votes = _by_committee(agreements, list(models))
+    trials = [Trial(fix, _BY_COMMITTEE, value) for fix, value in votes.items()]
+    fix = next(fix for fix, vote in votes.items() if vote >= max(votes.values()) - _MARGIN)  # the simplest of equals
     model = models[fix]
 
     change = as_change(lambda images, _: in_whole_levels(drift(images)), seed)
 
     def simulate(name: str, candidate: Model) -> float:
-        value = merit(exam.run([change], model=candidate, title=f"Trying {name}")[0])
+        value = _merit(exam.run([change], model=candidate, title=f"Trying {name}")[0])
         trials.append(Trial(name, _BY_SIMULATION, value))
         return value
 
@@ -99,18 +107,19 @@ def harden_towards(exam: Exam, source: Pictures, target: Pictures, drift: Drift,
     map_name = next((name for name, layer in maps.items() if layer in mapped.corrections), None)
     unfixed = simulate(UNCHANGED, original)
     with_map = unfixed if map_name is None else simulate(map_name, mapped)
-    is_harmless = merit(exam.unshifted) - unfixed < _MARGIN
+    is_harmless = _merit(exam.unshifted) - unfixed < _MARGIN
     row = agreements.get(UNCHANGED)
     if is_harmless and row is not None and row[fix] >= _SAME_ANSWERS * row[UNCHANGED]:
         return Choice(UNCHANGED, original, trials, "the drift does this model no harm")
 
-    if method == "distil" or (method == "auto" and merit(exam.unshifted) - with_map > _WORTH_DISTILLING):
+    if method == "distil" or (method == "auto" and _merit(exam.unshifted) - with_map > _WORTH_DISTILLING):
         shift = AroundDrift(drift)
         student = distil(original, mapped, shelf, shift, seed)
         name = f"{map_name}, then distillation" if map_name else "distillation"
         if student is None and method == "distil":
             raise InputError(f"{original.name} has no early layers that can be tuned; choose another method")
-        if student is not None and simulate(name, student) > with_map + _MARGIN:
+        # Distillation changes some answers for no better or worse, which counts against it without labels.
+        if student is not None and simulate(name, student) > with_map - _MARGIN:
             fix = name
             model = student
             if has_norms:

@@ -47,7 +47,7 @@ def _crops(photograph: Image.Image, region: tuple[int, ...], count: int, random:
     for side in random.integers(50, 100, count):
         left, top = random.integers(region[:2], np.subtract(region[2:], side))
         crops.append(photograph.resize((_SIDE, _SIDE), Image.Resampling.BOX, (left, top, left + side, top + side)))
-    return np.stack(crops)
+    return np.array(crops)
 
 
 def _write_pictures(folder: Path) -> None:

@@ -1,10 +1,12 @@
 """A drift as a page and as JSON."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from matplotlib.figure import Figure
+from torch import Tensor
 
 from hueproof.data import to_bytes
 from hueproof.drifting import Drift
@@ -34,7 +36,7 @@ def curves_figure(drift: Drift) -> Figure:
 def levels_figure(drift: Drift) -> Figure:
     """Each channel's histogram in both sets, and in the target once the drift is undone."""
     figure = new_figure()
-    sets = {
+    sets: dict[str, tuple[Tensor, dict[str, Any]]] = {
         "source": (drift.source.colours, {"fill": True, "color": "#cccccc"}),
         "target": (drift.target.colours, {"color": "#D55E00", "linewidth": 1.5}),
         "target, undone": (mapped(drift.inverse_map, drift.target.colours), {"color": "#0072B2", "linestyle": "--"}),
