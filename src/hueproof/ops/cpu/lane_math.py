@@ -35,7 +35,7 @@ def _polynomial(
     """An operation that is close to `function` from `low` to `high`, most of all where `weight` is high."""
     # Fitting at Chebyshev's points spreads the error evenly.
     points = low + (high - low) * (np.polynomial.chebyshev.chebpts1(100) + 1) / 2
-    lowest_first = (
+    lowest_first: Any = (
         np.polynomial.Polynomial.fit(points, function(points), degree, w=weight(points)).convert().coef.tolist()
     )
 
