@@ -97,7 +97,7 @@ def fine_tuning(runs):
         for split, part in flowers.splits.items()
     }
     problems = {
-        "resnet18.a1_in1k": (Data.of("flowers", twenty), (0.0003, 0.001, 0.01)),
+        "resnet18.a1_in1k": (Data.of("flowers", twenty), ()),
         "convnext_atto.d2_in1k": (hueproof.load_data(DATA / "stl10"), (0.0001, 0.0003, 0.001)),
         "vit_tiny_patch16_224.augreg_in21k_ft_in1k": (hueproof.load_data(DATA / "vcor"), (0.0001, 0.0003, 0.001)),
     }

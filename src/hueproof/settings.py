@@ -75,7 +75,7 @@ class Settings(CheckedSettings):
         size: The side of the square input in px, or a segmenter's shorter side. By default it follows the pictures.
         crop: The central share of the shorter side that a classifier sees. By default 0.875, or all for a size under
             48 px, or 0.6 against stain on patches of 64 to 128 px, which are cut around what they label.
-        epochs: Passes over the training pictures. By default 30, and fewer to fine-tune on many pictures.
+        epochs: Passes over the training pictures. By default 30. To fine-tune, it follows their number.
         batch_size: Pictures in a step, over all processes together. By default 64, or 32 to fine-tune, or 8 to segment.
         final_batch_size: Grow the batch geometrically to this size by the last epoch.
         learning_rate: The schedule's peak. By default it suits the optimiser, the model and its first weights.

@@ -29,7 +29,7 @@ _CELL_PATCH_SIDES = (64, 128)
 _CELL_CROP = 0.6
 _ENLARGEMENT = 4 / 3  # of small pictures, for a backbone that was trained on larger ones
 _LEARNING_RATES = {"adamw": 0.002, "adam": 0.002, "sgd": 0.1}
-# The best rate for a pretrained backbone, as a share of its weights' usual size.
+# The rate for a pretrained backbone, as a share of its weights' usual size.
 _RATE_WITH_BATCH_NORM = 0.012
 _RATE_WITHOUT_BATCH_NORM = 0.005
 _WEIGHT_DECAYS = {"adamw": 0.05, "adam": 1e-5, "sgd": 5e-4}
