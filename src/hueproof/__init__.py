@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from hueproof.workflows.prediction import predict
     from hueproof.workflows.training import compare, pretrain, train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Framing",
     "InputError",
