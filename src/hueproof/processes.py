@@ -1,5 +1,6 @@
 """The device, and sharing work among the processes that `accelerate launch` or `torchrun` starts."""
 
+import atexit
 import contextlib
 import os
 from collections.abc import Callable, Iterator
@@ -46,7 +47,15 @@ def start() -> torch.device:
         raise InputError(f"each process takes a device of its own, so name {device.type!r} without a number")
     from accelerate import PartialState
 
+    if not distributed.is_initialized():
+        atexit.register(_leave)
     return torch.device(PartialState(cpu=device.type == "cpu").device)
+
+
+def _leave() -> None:
+    """A group whose threads outlive the interpreter can abort the process after its work is done."""
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

@@ -108,14 +108,10 @@ def _explained(source: Tensor, target: Tensor, fit: color_fit.Fit) -> float:
     return min(1.0, max(0.0, (before - after) / max(before - by_chance, 0.1 * before, 1e-6)))
 
 
-def _fit_beside_spread(
-    source: Tensor, target: Tensor, fit: color_fit.Fit, spread: Spread
-) -> tuple[ColorMap, ColorMap, Spread]:
-    """The map, its inverse and the spread, from the half of the target whose brightness is most usual."""
-    brightness = (target.mean((1, 2)) + 1 / 255).log()
-    usual = target[(brightness - brightness.median()).abs().argsort()[: max(FEWEST_PICTURES, len(target) // 2)]]
-    color_map = fit(source, usual)
-    return color_map, fit(usual, source), fit_spread(color_fit.mapped(color_map, source), target) or spread
+def _usual_half(colours: Tensor) -> Tensor:
+    """The pictures whose brightness is nearest to the median."""
+    brightness = (colours.mean((1, 2)) + 1 / 255).log()
+    return colours[(brightness - brightness.median()).abs().argsort()[: max(FEWEST_PICTURES, len(colours) // 2)]]
 
 
 def measure_drift(source: Pictures, target: Pictures, framing: Framing | None = None) -> Drift:
@@ -136,9 +132,10 @@ def measure_drift(source: Pictures, target: Pictures, framing: Framing | None = 
     texture = Texture()
     spread = Spread()
     if evidence.cause == "camera":
-        spread = fit_spread(color_fit.mapped(color_map, old.colours), new.colours)
+        spread = fit_spread(old.colours, new.colours)
         if spread:  # the spread widened the target's histograms, so the map is fitted again without it
-            color_map, inverse_map, spread = _fit_beside_spread(old.colours, new.colours, fit, spread)
+            color_map = fit(_usual_half(old.colours), _usual_half(new.colours))
+            inverse_map = fit(_usual_half(new.colours), _usual_half(old.colours))
         texture = fit_texture([color_map(patch) for patch in old.patches], new.patches)
     elif (alone := fit_texture(old.patches, new.patches)).is_strong:  # thumbnails hide it, and subjects do not cause it
         texture = alone

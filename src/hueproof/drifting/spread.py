@@ -11,8 +11,9 @@ from torch import Tensor
 _DIRECTIONS = torch.tensor([[1.0, 1, 1], [0.5, 0, -0.5], [-1 / 3, 2 / 3, -1 / 3]])
 _READINGS = torch.linalg.inv(_DIRECTIONS)
 _P_VALUE = 0.01
-_CLEARLY_WIDER = 2.0  # times the variance
-_SMALLEST = (0.12, 0.08, 0.05)  # deviations that are worth simulating
+_HIGHLIGHT = 0.99  # a quantile
+_CLEARLY_WIDER = 1.4  # times the variance
+_SMALLEST = (0.2, 0.1, 0.06)  # deviations that are worth simulating
 
 
 @dataclass(frozen=True)
@@ -32,17 +33,22 @@ class Spread:
         return (images * ((draws @ _DIRECTIONS).to(images)[..., None, None] * amount).exp()).clamp(0, 1)
 
 
-def _lights(colours: Tensor) -> np.ndarray:
-    """Each picture's highlights (pictures, directions), which follow the light more than the subject."""
-    highlights = colours.double().pow(4).mean(2) ** 0.25
-    return ((highlights + 1 / 255).log().float() @ _READINGS).numpy()
+def _lights(levels: Tensor) -> np.ndarray:
+    """From each picture's level in each channel to its place (directions, pictures)."""
+    return ((levels + 1 / 255).log() @ _READINGS).numpy().T
 
 
-def fit_spread(given: Tensor, wanted: Tensor) -> Spread:
-    """From two sets' colours (pictures, 3, pixels), which are alike on average."""
-    deviations = []
-    for before, after, smallest in zip(_lights(given).T, _lights(wanted).T, _SMALLEST, strict=True):
-        added = np.sqrt(max(0.0, after.var() - before.var()))
-        is_wider = added >= smallest and after.var() > _CLEARLY_WIDER * before.var()
-        deviations.append(float(added) if is_wider and levene(before, after).pvalue < _P_VALUE else 0.0)
-    return Spread(tuple(deviations))
+def fit_spread(source: Tensor, target: Tensor) -> Spread:
+    """From two sets' colours (pictures, 3, pixels). A gain that all pictures share makes no difference here.
+
+    A picture's own gain moves its highlights and its mean alike. Highlights show it best, since subjects change them
+    little. But they also spread where the source's were burnt out, so the means must bear them out.
+    """
+    highlights = [
+        _lights(colours.kthvalue(round(_HIGHLIGHT * colours.shape[2])).values) for colours in (source, target)
+    ]
+    means = [_lights(colours.mean(2)) for colours in (source, target)]
+    added = np.minimum(*(after.var(1) - before.var(1) for before, after in (highlights, means))).clip(0) ** 0.5
+    is_wider = levene(*highlights, axis=1).pvalue < _P_VALUE
+    is_wider &= means[1].var(1) > _CLEARLY_WIDER * means[0].var(1)
+    return Spread(tuple((added * (is_wider & (added >= _SMALLEST))).tolist()))
