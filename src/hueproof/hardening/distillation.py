@@ -23,7 +23,7 @@ from hueproof.tasks.exam import ACCELERATOR_SPEED
 RandomShift = Callable[[Tensor, torch.Generator], Tensor]
 
 _MULTIPLY_ADDS = 4e12  # for a network like ResNet-18: about 40 s on two cores
-_USUAL_NETWORK = 1.8e9  # larger ones get more, but at most three times as much
+_USUAL_NETWORK = 1.8e9  # larger ones get more and smaller ones less, by the root of their size
 _UNCROPPED_WORK = 3e9  # where crops cannot be used, the early layers end after this many multiply-adds
 _PASSES = 4  # the teacher's forward pass, and the student's forward and backward ones
 _CROP = 72  # px. Early layers see no further, and many small crops teach more than a few large ones
@@ -114,7 +114,7 @@ def distil(original: Model, fixed: Model, shelf: Shelf, shift: RandomShift, seed
         if takes_crops and layers.stem_size is not None:
             seen = _CROPS * _CROP**2 / math.prod(layers.stem_size)
         bfloat16 = has_fast_bfloat16(device)
-        budget = _MULTIPLY_ADDS * np.clip(math.sqrt(layers.total_multiply_adds / _USUAL_NETWORK), 1, 3)
+        budget = _MULTIPLY_ADDS * np.clip(math.sqrt(layers.total_multiply_adds / _USUAL_NETWORK), 0.05, 3)
         budget *= ACCELERATOR_SPEED if device.type != "cpu" else 1.5 if bfloat16 else 1
         worthwhile = min(_MOST_STEPS, _MOST_VISITS * len(shelf) / min(pictures, 2 * seen))
         steps = int(max(_FEWEST_STEPS, min(worthwhile, budget / (_PASSES * layers.multiply_adds * seen))))
