@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/hueproof demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -16,8 +16,12 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 
 benchmarks: .venv/.installed-dev
+	$(BIN)/pip install --quiet --editable '.[benchmarks]'
 	$(BIN)/python benchmarks/features.py
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/transforms.py
+	$(BIN)/python benchmarks/hardening.py
+	$(BIN)/python benchmarks/auditing.py cost
 
 gpu: .venv/.installed-dev
 	$(BIN)/python -c "import torch; assert torch.accelerator.is_available(), 'PyTorch sees no GPU'"

@@ -2,6 +2,7 @@
 
     python benchmarks/real_shifts.py run ROW SEED RESULTS.jsonl   one row with one seed, added to the file
     python benchmarks/real_shifts.py table RESULTS.jsonl          the means over the seeds
+    python benchmarks/real_shifts.py chart RESULTS.jsonl OUT.svg  the same as the README's chart
 
 ROW is dusk, scanners, subjects, tungsten:MODEL, dark:MODEL or photographs:MODEL, which is both of those.
 Fixes are fitted on other pictures than are scored.
@@ -28,6 +29,7 @@ from hueproof.auditing.target import forecast
 from hueproof.data import Data, to_bytes, to_float
 from hueproof.data.sources import InMemory
 from hueproof.models.running import running
+from hueproof.reporting.page import COLOURS, drawing, new_figure
 from hueproof.tasks import Exam, unchanged
 
 DATA = Path(os.environ.get("HUEPROOF_DATA", "data"))
@@ -254,14 +256,40 @@ def run(row, seed, results):
             print(json.dumps({"shift": title, "seed": seed, **figures}), file=file)
 
 
-def table(results):
-    by_shift = defaultdict(list)
+def by_shift(results):
+    """The scanners count as one shift."""
+    rows = defaultdict(list)
     for row in map(json.loads, results.read_text().splitlines()):
-        by_shift[row["shift"]].append(row)
-    for title, rows in by_shift.items():
+        rows["other scanners" if "Macenko" in row["scores"] else row["shift"]].append(row)
+    return rows
+
+
+def chart(results, out):
+    fixes = ["harden --to", "harden", "grey world", "histogram matching", "re-estimated norms"]
+    shifts = {title: rows for title, rows in by_shift(results).items() if "harden" in rows[0]["scores"]}
+    with drawing():
+        figure = new_figure(1.4 + 1.75 * len(shifts), 2.5)
+        for axes, (title, rows) in zip(figure.subplots(1, len(shifts), sharey=True), shifts.items(), strict=True):
+            gains = [
+                np.mean([row["scores"].get(fix, np.nan) - row["scores"]["nothing"] for row in rows]) for fix in fixes
+            ]
+            bars = axes.barh(fixes, gains, color=[COLOURS[0], COLOURS[6], *["#aaaaaa"] * 3])
+            axes.bar_label(bars, [f"{gain:+.1f}".replace("-", "−") for gain in gains], padding=2, fontsize=8)
+            axes.axvline(0, color="black", linewidth=0.8)
+            axes.set_title(title.partition(",")[0].capitalize(), fontsize=10)
+            axes.margins(x=0.4)
+            axes.use_sticky_edges = False
+            axes.grid(False)
+        axes.invert_yaxis()
+        figure.supxlabel("Points gained over the unchanged model", fontsize=10)
+        figure.savefig(out, facecolor="white", metadata={"Date": None, "Creator": None})
+
+
+def table(results):
+    for title, rows in by_shift(results).items():
         means = {name: np.mean([row["scores"][name] for row in rows]) for name in rows[0]["scores"]}
         lost = means["source"] - means["nothing"]
-        print(f"{title} ({len(rows)} seeds; {'; '.join(row['fix'] for row in rows)})")
+        print(f"{title} ({len(rows)} runs; {'; '.join(row['fix'] for row in rows)})")
         for name, mean in means.items():
             deviation = np.std([row["scores"][name] for row in rows])
             back = "" if name.startswith("source") or lost < 1 else f"{(mean - means['nothing']) / lost:6.0%} back"
@@ -273,5 +301,7 @@ def table(results):
 if __name__ == "__main__":
     if sys.argv[1] == "run":
         run(sys.argv[2], int(sys.argv[3]), Path(sys.argv[4]))
+    elif sys.argv[1] == "chart":
+        chart(Path(sys.argv[2]), Path(sys.argv[3]))
     else:
         table(Path(sys.argv[2]))

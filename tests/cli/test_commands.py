@@ -103,7 +103,7 @@ def test_bad_input_ends_with_one_message(run, arguments, cause, by_shape, shape_
     (tmp_path / "one" / "flat").symlink_to(by_shape / "flat")
     words = [word.replace("DATA", str(by_shape)).replace("RUN", str(shape_run.folder)) for word in arguments.split()]
     status, out, err = run(*words)
-    assert (status, out) == (2, "") and cause in err.splitlines()[-1] and not (tmp_path / "x").exists()
+    assert (status, out) == (2, "") and cause in err.rpartition("hueproof: ")[2] and not (tmp_path / "x").exists()
 
 
 def test_colours_from_training_to_files(run, by_colour, tmp_path):

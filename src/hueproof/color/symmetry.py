@@ -43,9 +43,7 @@ class Symmetry:
             elif name in ACTIONS and ACTIONS[name].reversible:
                 raise InputError(f"the symmetry {name!r} needs a count, such as '{name}3'")
             elif name in ACTIONS:
-                raise InputError(
-                    f"{name} cannot be undone, so it is no symmetry; train with it instead"
-                )
+                raise InputError(f"{name} cannot be undone, so it is no symmetry; train with it instead")
             elif term.split(":")[0][-1:].isdigit():
                 cycles.append(term)
             else:

@@ -33,7 +33,7 @@ def drift(source: DataLike, target: DataLike, *, out: PathLike | None = None) ->
         target: Pictures from the new one. Twenty are enough.
         out: A folder for `report.html` and `drift.json`.
 
-    >>> pictures = torch.rand(40, 3, 1, 1) * torch.rand(40, 3, 32, 32)
+    >>> pictures = torch.rand(40, 3, 32, 32)
     >>> shift = drift(pictures[:20], pictures[20:] * 0.3)
     >>> shift.evidence.cause, shift.inverse(pictures * 0.3).shape
     ('camera', torch.Size([40, 3, 32, 32]))
