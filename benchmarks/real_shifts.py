@@ -152,7 +152,7 @@ def score(exam, model=None, balanced=False):
 
 
 def compare(model, source, target, scored, *, seed, untargeted=None, unshifted=None, stained=False):
-    """Scores on `scored` with each fix. `unshifted` is what that is compared with, and what the forecast starts from."""
+    """Scores on `scored` with each fix. `unshifted` is what they and the forecast start from."""
     exam = Exam.of(model, scored)
     target = target.without_labels()
     began = time.perf_counter()

@@ -148,4 +148,4 @@ def test_the_demo_shows_the_difference(run, tmp_path):
     assert plain["accuracy"] > 0.9 and plain["sweeps"]["hue"]["mean"] + 0.25 < three["mean"] and every["worst"] > 0.9
     assert plain["story"][-1].startswith("harden --to: Ship")
     assert run("audit", "hueproof-demo/model", "hueproof-demo/new", "--probes", "grey")[0] == 0
-    assert {"report.html", "camera.html"} <= set(os.listdir(tmp_path / "hueproof-demo"))
+    assert {"report.html", "camera.html"} <= {path.name for path in (tmp_path / "hueproof-demo").iterdir()}

@@ -122,7 +122,7 @@ def make_report(
         verdict.append(f"The target has {drift.description}.")
     if not choice.is_unchanged:
         verdict.append(
-            f"The fix is {choice.fix}. It was fitted on {fitted_on:,} source pictures, and measured on {len(exam):,} others."
+            f"The fix is {choice.fix}. It was fitted on {fitted_on:,} pictures and measured on {len(exam):,} others."
         )
         verdict += [_sentence(each) for each in (on_target, shifted, unshifted) if each and str(each) not in reason]
     if not exam.task.labelled and not choice.is_unchanged:
