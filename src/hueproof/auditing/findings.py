@@ -130,7 +130,7 @@ def _shifts(result: AuditResult) -> list[str]:
         unseen = max(each.drop_interval[1] - each.drop for each in judged if each.pictures == mildest.pictures)
         sentences.append(
             f"The worst shift was measured on {worst.pictures:,} pictures that took no part in finding it. Milder ones "
-            f"saw as few as {mildest.pictures:,}, which cannot tell their losses to within {_points(unseen)} points."
+            f"saw as few as {mildest.pictures:,}, so each may cost up to {_points(unseen)} points more than is shown."
         )
     return sentences
 

@@ -49,6 +49,8 @@ app.command(boundaries.app)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # PyTorch then asks Linux for huge pages. A large model otherwise spends a third of its time on page faults.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
