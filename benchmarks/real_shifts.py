@@ -266,10 +266,12 @@ def by_shift(results):
 
 def chart(results, out):
     fixes = ["harden --to", "harden", "grey world", "histogram matching", "re-estimated norms"]
-    shifts = {title: rows for title, rows in by_shift(results).items() if "harden" in rows[0]["scores"]}
+    shifts = {title: rows for title, rows in sorted(by_shift(results).items()) if "harden" in rows[0]["scores"]}
     with drawing():
-        figure = new_figure(1.4 + 1.75 * len(shifts), 2.5)
-        for axes, (title, rows) in zip(figure.subplots(1, len(shifts), sharey=True), shifts.items(), strict=True):
+        figure = new_figure(1.4 + 1.9 * len(shifts), 2.5)
+        for axes, (title, rows) in zip(
+            figure.subplots(1, len(shifts), sharex=True, sharey=True), shifts.items(), strict=True
+        ):
             gains = [
                 np.mean([row["scores"].get(fix, np.nan) - row["scores"]["nothing"] for row in rows]) for fix in fixes
             ]
@@ -277,7 +279,7 @@ def chart(results, out):
             axes.bar_label(bars, [f"{gain:+.1f}".replace("-", "−") for gain in gains], padding=2, fontsize=8)
             axes.axvline(0, color="black", linewidth=0.8)
             axes.set_title(title.partition(",")[0].capitalize(), fontsize=10)
-            axes.margins(x=0.4)
+            axes.margins(x=0.25)
             axes.use_sticky_edges = False
             axes.grid(False)
         axes.invert_yaxis()

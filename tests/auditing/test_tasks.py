@@ -104,7 +104,7 @@ def test_without_labels_a_search_scores_agreement(model, scenes, monkeypatch):
     result = audit(model, scenes / "bare")
     assert (result.metric, result.verdict, result.searched) == ("agreement", "harm", True)
     assert result.score == pytest.approx(1) and result.worst < 0.5
-    assert "cannot tell their losses" in " ".join(result.findings)
+    assert "points more than is shown" in " ".join(result.findings)
     assert "<img" in hueproof.reporting.audit.audit_page(result)
 
 
