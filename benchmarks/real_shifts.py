@@ -279,7 +279,7 @@ def chart(results, out):
             axes.bar_label(bars, [f"{gain:+.1f}".replace("-", "−") for gain in gains], padding=2, fontsize=8)
             axes.axvline(0, color="black", linewidth=0.8)
             axes.set_title(title.partition(",")[0].capitalize(), fontsize=10)
-            axes.margins(x=0.25)
+            axes.margins(x=0.36)
             axes.use_sticky_edges = False
             axes.grid(False)
         axes.invert_yaxis()
