@@ -2,7 +2,9 @@
 
 import atexit
 import contextlib
+import gc
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -13,6 +15,7 @@ from torch import Tensor, distributed
 from hueproof.errors import InputError
 
 T = TypeVar("T")
+_SECONDS_TO_LEAVE = 1.0
 
 
 chosen_device: ContextVar[torch.device | None] = ContextVar("chosen_device", default=None)
@@ -56,6 +59,8 @@ def _leave() -> None:
     """A group whose threads outlive the interpreter can abort the process after its work is done."""
     if distributed.is_initialized():
         distributed.destroy_process_group()
+        gc.collect()  # a wrapped model can keep the group alive
+        time.sleep(_SECONDS_TO_LEAVE)  # its threads need the interpreter's lock to let go of their last tensors
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
