@@ -120,17 +120,23 @@ def join_rows(rows: Tensor, total: int) -> Tensor:
     )
 
 
+def on_each(work: Callable[[], T]) -> list[T]:
+    """Do `work` in every process. All get all the results, or the first error, so that none is left waiting."""
+    if count() == 1:
+        return [work()]
+    outcome: Any
+    try:
+        outcome = work()
+    except (InputError, OSError) as error:
+        outcome = error
+    outcomes = gather(outcome)
+    for each in outcomes:
+        if isinstance(each, Exception):
+            raise each
+    return outcomes
+
+
 def on_main(work: Callable[[], T]) -> T:
     """Do `work` in the first process only. All get its result, or its error, so that none is left waiting."""
-    if count() == 1:
-        return work()
-    outcome: list[Any] = [None]
-    if rank() == 0:
-        try:
-            outcome[0] = work()
-        except (InputError, OSError) as error:
-            outcome[0] = error
-    distributed.broadcast_object_list(outcome)
-    if isinstance(outcome[0], Exception):
-        raise outcome[0]
-    return outcome[0]
+    results: list[Any] = on_each(work if rank() == 0 else lambda: None)  # type: ignore[arg-type,return-value]
+    return results[0]

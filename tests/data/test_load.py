@@ -12,7 +12,7 @@ import torchvision
 from PIL import Image
 
 from hueproof import InputError, load_data
-from hueproof.data import Decoded, coloured, decoded
+from hueproof.data import Decoded, coloured
 from hueproof.framing import Framing
 
 
@@ -186,13 +186,6 @@ def test_broken_pictures_are_all_named(tmp_path):
     (tmp_path / "7.png").write_bytes(b"")
     with pytest.raises(InputError, match=r"(?s)13\.png.*cut short.*7\.png.*empty"):
         Decoded(load_data(tmp_path).splits["all"], Framing.square(4))
-
-
-def test_data_too_large_for_memory_streams_the_same_bytes(by_shape, monkeypatch):
-    pictures, chosen = load_data(by_shape).splits["all"], np.array([40, 3, 3, 47])
-    held = Decoded(pictures, Framing.square(12))
-    monkeypatch.setattr(decoded, "MOST_IN_MEMORY", 100)
-    assert torch.equal(Decoded(pictures, Framing.square(12))[chosen], held[chosen])
 
 
 def pixels_of(pictures):

@@ -15,6 +15,7 @@ from safetensors.torch import load_file
 SCRIPT = """
 import sys
 import hueproof, torch
+from hueproof.data import decoded
 torch.manual_seed(0)
 data, out = (torch.rand(48, 3, 16, 16), torch.arange(48) % 2), sys.argv[1]
 shared = dict(model="cnn4", width=4, epochs=2, optimizer="sgd", schedule="constant", hue_jitter=60)
@@ -22,6 +23,8 @@ hueproof.train(data, f"{out}/supervised", symmetry="hue3", **shared)
 for method in ("simclr", "moco", "simsiam"):
     hueproof.pretrain(data, f"{out}/{method}", method, **shared)
 hueproof.pretrain(data, f"{out}/timm", "moco", model="timm:test_resnet", size=16, epochs=2)
+decoded.MOST_IN_MEMORY = 0
+hueproof.train(data, f"{out}/streamed", **shared)
 probes = "hue,jitter,embeddings,selectivity"
 hueproof.audit(f"{out}/supervised", data, probes=probes, steps=6, limit=47).save(f"{out}/audit")
 """
@@ -42,7 +45,7 @@ def runs(tmp_path_factory):
     return root / "one", root / "two"
 
 
-@pytest.mark.parametrize("method", ["supervised", "simclr", "moco", "simsiam"])
+@pytest.mark.parametrize("method", ["supervised", "simclr", "moco", "simsiam", "streamed"])
 def test_two_processes_train_like_one(runs, method):
     one, two = (
         {k: v for k, v in load_file(run / method / "model.safetensors").items() if ".body." in k} for run in runs
@@ -50,6 +53,7 @@ def test_two_processes_train_like_one(runs, method):
     torch.testing.assert_close(two, one, atol=2e-4, rtol=1e-3)
     one, two = (json.loads((run / method / "training.json").read_text()) for run in runs)
     assert [x["loss"] for x in two["history"]] == pytest.approx([x["loss"] for x in one["history"]], abs=1e-4)
+    assert two["checksum"] == one["checksum"]
     assert two["confusions"] == one["confusions"] and sum(row[2] for row in two["confusions"]["train"]) == 43
 
 

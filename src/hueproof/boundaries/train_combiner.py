@@ -2,6 +2,7 @@
 
 import functools
 import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -101,8 +102,6 @@ def _measure(pairs: dict[Path, list[Path]]) -> tuple[list[Tensor], list[str]]:
 class _Squares:
     """Overlapping squares that cover every picture's cues."""
 
-    labels: np.ndarray | None = None
-
     def __init__(self, stacks: list[Tensor]) -> None:
         def starts(side: int) -> list[int]:
             return np.linspace(0, side - _SQUARE, max(2, round(side / _PATCH))).astype(int).tolist()
@@ -117,8 +116,11 @@ class _Squares:
     def __len__(self) -> int:
         return len(self._squares)
 
-    def __getitem__(self, positions: np.ndarray) -> Tensor:
-        return torch.stack([self._squares[position] for position in positions])
+    def shuffled(self, batches: int, random: np.random.Generator) -> Sequence[np.ndarray]:
+        return np.array_split(random.permutation(len(self)), batches)
+
+    def read(self, batches: Iterable[np.ndarray]) -> Iterator[tuple[Tensor, None]]:
+        return ((torch.stack([self._squares[position] for position in batch]), None) for batch in batches)
 
 
 class _Agreement(Objective):

@@ -94,6 +94,10 @@ class PictureColumn(Source):
     def __len__(self) -> int:
         return int(self._starts[-1])
 
+    @property
+    def reads_in_groups(self) -> bool:
+        return True
+
     def name(self, index: int) -> str:
         number = int(np.searchsorted(self._file_starts, index, "right")) - 1
         return f"{self.paths[number]}, row {index - self._file_starts[number]}"

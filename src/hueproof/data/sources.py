@@ -47,6 +47,11 @@ class Source(ABC):
         """The folders that lead from the top of the split to the picture, if it is a file."""
         return ()
 
+    @property
+    def reads_in_groups(self) -> bool:
+        """Whether reading one picture costs about as much as reading its neighbours too."""
+        return False
+
 
 @dataclass(frozen=True)
 class Files(Source):
@@ -105,10 +110,35 @@ class Joined(Source):
     def folders(self, index: int) -> tuple[str, ...]:
         return self.first.folders(index) if index < len(self.first) else self.second.folders(index - len(self.first))
 
+    @property
+    def reads_in_groups(self) -> bool:
+        return self.first.reads_in_groups or self.second.reads_in_groups
+
     def read(self, indices: np.ndarray) -> Iterator[Stored]:
         later = indices >= len(self.first)
         yield from self.first.read(indices[~later])
         yield from self.second.read(indices[later] - len(self.first))
+
+
+@dataclass(frozen=True)
+class Fetched(Source):
+    """Some pictures of another source, which have been read but not decoded."""
+
+    whole: Source
+    stored: Mapping[int, Stored]
+
+    @classmethod
+    def of(cls, whole: Source, indices: np.ndarray) -> "Fetched":
+        return cls(whole, dict(zip(indices.tolist(), whole.read(indices), strict=True)))
+
+    def __len__(self) -> int:
+        return len(self.whole)
+
+    def name(self, index: int) -> str:
+        return self.whole.name(index)
+
+    def read(self, indices: np.ndarray) -> Iterator[Stored]:
+        return (self.stored[index] for index in indices.tolist())
 
 
 def to_picture(

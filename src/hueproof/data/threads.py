@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -15,6 +15,21 @@ Result = TypeVar("Result")
 
 _CHUNK = 16  # pictures that a thread decodes at a time
 _MOST_NAMED = 20  # broken pictures
+
+
+def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int) -> Iterator[Result]:
+    """The results in order. While one is in use, the threads work on the next `ahead`."""
+    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def map_on_threads(function: Callable[[Item], Result], items: Iterator[Item], count: int) -> Iterator[Result]:
@@ -36,16 +51,13 @@ def map_on_threads(function: Callable[[Item], Result], items: Iterator[Item], co
     size = max(1, min(_CHUNK, count // (4 * threads)))
     chunks = iter(lambda: list(itertools.islice(items, size)), [])
     broken: list[str] = []
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[list[Result | InputError]]] = deque()
-        while len(broken) < _MOST_NAMED:
-            pending.extend(pool.submit(work, chunk) for chunk in itertools.islice(chunks, 2 * threads - len(pending)))
-            if not pending:
-                break
-            for result in pending.popleft().result():
-                if isinstance(result, InputError):
-                    broken.append(str(result))
-                elif not broken:
-                    yield result
+    for results in map_ahead(work, chunks, threads, ahead=2 * threads):
+        for result in results:
+            if isinstance(result, InputError):
+                broken.append(str(result))
+            elif not broken:
+                yield result
+        if len(broken) >= _MOST_NAMED:
+            break
     if broken:
         raise InputError(broken[0] if len(broken) == 1 else "these pictures cannot be read:\n  " + "\n  ".join(broken))

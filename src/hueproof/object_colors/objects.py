@@ -1,6 +1,8 @@
 """Objects to tell the colours of: whole pictures, or boxes in them."""
 
+import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
@@ -94,7 +96,7 @@ class Objects:
         return cls(pictures.take(occupied), [inside[position] for position in occupied.tolist()])
 
     def __len__(self) -> int:
-        return sum(map(len, self.inside))
+        return int(self._starts[-1])
 
     def __iter__(self) -> Iterator[Object]:
         return itertools.chain.from_iterable(self.inside)
@@ -119,6 +121,20 @@ class Objects:
         """The objects in a sample of the pictures."""
         by_index = dict(zip(self.pictures.indices.tolist(), self.inside, strict=True))
         return Objects(some, [by_index[index] for index in some.indices.tolist()])
+
+    @functools.cached_property
+    def _starts(self) -> np.ndarray:
+        """How many objects come before each picture's."""
+        return np.cumsum([0, *map(len, self.inside)])
+
+    def take(self, positions: np.ndarray | slice) -> "Objects":
+        """Some of the objects, in their original order."""
+        chosen = np.arange(self._starts[-1])[positions] if isinstance(positions, slice) else np.sort(positions)
+        homes = np.searchsorted(self._starts, chosen, "right") - 1
+        inside = defaultdict(list)
+        for home, position in zip(homes.tolist(), chosen.tolist(), strict=True):
+            inside[home].append(self.inside[home][position - self._starts[home]])
+        return Objects(self.pictures.take(np.unique(homes)), list(inside.values()))
 
     def map(self, function: Callable[[Object, Image.Image], T], at_least: int | None = None) -> Iterator[T]:
         """`function(object, its whole picture)` for each object in order. Each picture is decoded once."""

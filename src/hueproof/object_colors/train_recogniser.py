@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -152,9 +151,7 @@ def _carry_out(data: Splits[Objects], claim: Claim, settings: ColorSettings) -> 
     size = settings.size
     side = round(size / _KEPT / 2) * 2 + size % 2  # an even margin, so that the middle crop is exact
     crops = {
-        split: Decoded(
-            splits[split], Framing.squash(side, side), claim.folder, split, draft=True, labels=known.labels.numpy()
-        )
+        split: Decoded(splits[split], Framing.squash(side, side), split, draft=True, labels=known.labels.numpy())
         for split, known in targets.truths.items()
     }
     if palette is None:
@@ -177,7 +174,7 @@ def _carry_out(data: Splits[Objects], claim: Claim, settings: ColorSettings) -> 
         settings=_schedule(settings),
         classes=list(targets.classes),
         pictures={split: len(part) for split, part in crops.items()},
-        checksum=zlib.crc32(labels.numpy().tobytes(), crops["train"].checksum),
+        checksum=crops["train"].checksum,
         cost=cost(network, size),
         notes=notes,
     )

@@ -9,6 +9,7 @@ from torch import Tensor
 from hueproof import processes
 from hueproof.data import Decoded
 from hueproof.models.running import batch_size_for
+from hueproof.progress import task
 from hueproof.training.views import centre_crop
 
 
@@ -27,6 +28,10 @@ def apply_to(
     positions = np.arange(len(pictures)) if positions is None else positions
     mine = positions[processes.my_part(len(positions))]
     size = batch_size_for(side, side, device)
-    batches = (pictures[mine[start : start + size]] for start in range(0, len(mine), size))
-    outputs = [function(centre_crop(pixels.to(device), side)).cpu() for pixels in batches]
+    batches = pictures.read(mine[start : start + size] for start in range(0, len(mine), size))
+    outputs = []
+    with task("Scoring", len(mine)) as advance:
+        for pixels, _ in batches:
+            outputs.append(function(centre_crop(pixels.to(device), side)).cpu())
+            advance(len(pixels))
     return torch.cat([output for share in processes.gather(outputs) for output in share])

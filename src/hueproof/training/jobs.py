@@ -44,8 +44,7 @@ def _contrastive_objective(method: str, network: Network, views: Views, pictures
 
 
 def _supervised_objective(network: Network, views: Views, task: Task, train: Decoded, run: Run) -> OnViews:
-    assert train.labels is not None
-    counts = examples.ClassCounts.of(train.labels, len(run.classes))
+    counts = examples.ClassCounts.of(train, len(run.classes))
     if absent := [run.classes[label] for label in np.flatnonzero(counts.counts == 0)]:
         run.notes.append(f"These classes have no training pictures: {some(absent)}.")
     power = 1.0 if run.settings.balance else _MASK_WEIGHT_POWER if network.architecture.labels_pixels else 0.0
@@ -124,7 +123,7 @@ class _Job:
         network_cost = cost(network, framing.size)
         log.info(f"{settings.model}, symmetry {settings.symmetry}, {settings.size} px: {network_cost}.")
 
-        decoded = {name: examples.decode(part, framing, claim.folder, name) for name, part in splits.pictures.items()}
+        decoded = {name: examples.decode(part, framing, name) for name, part in splits.pictures.items()}
         run = Run(
             claim.folder,
             self.method,
@@ -132,7 +131,7 @@ class _Job:
             settings,
             classes=list(train.classes),
             pictures={name: len(part) for name, part in decoded.items()},
-            checksum=examples.checksum(decoded["train"]),
+            checksum=decoded["train"].checksum,
             cost=network_cost,
             notes=splits.notes + setup.describe_blind_spots(settings) + describe_faint_jitter(settings),
             warnings=splits.warnings,
@@ -145,6 +144,7 @@ class _Job:
             objective = _supervised_objective(network, views, task, decoded["train"], run)
         objective.backbone_rate = settings.backbone_rate or 1.0
         scorer = (ProbingScorer if contrastive else Scorer)(network, task, framing, splits, decoded)
+        run.notes += scorer.notes
         loop = Loop(objective, decoded["train"], settings, claim.folder, scorer.after_epoch)
         for note in run.notes + run.warnings:
             log.info(note)

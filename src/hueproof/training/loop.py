@@ -1,8 +1,9 @@
 """The one training loop. Objectives plug into it."""
 
+import itertools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -32,11 +33,13 @@ _LONGEST_BETWEEN_SAVES = 600  # seconds
 class Examples(Protocol):
     """What a loop trains on, such as `Decoded` pictures."""
 
-    labels: np.ndarray | None
-
     def __len__(self) -> int: ...
 
-    def __getitem__(self, positions: np.ndarray) -> torch.Tensor: ...
+    def shuffled(self, batches: int, random: np.random.Generator) -> Sequence[np.ndarray]:
+        """All positions in a random order, as so many batches."""
+
+    def read(self, batches: Iterable[np.ndarray]) -> Iterator[tuple[torch.Tensor, torch.Tensor | None]]:
+        """Each batch's pixels and labels."""
 
 
 def _share_norm_statistics(module: nn.Module) -> None:
@@ -97,10 +100,13 @@ class Loop:
         position = self.position
         with own_generators(), task("Training", sum(self.steps)) as advance:
             advance(sum(self.steps[: position.epoch]) + position.step)
+            batches = None
             while position.epoch < self.epochs:
-                self._train_a_while(advance)
+                batches = batches or self._rest_of_epoch()
+                self._train_a_while(batches, advance)
                 self._check_finite()
                 if position.step == self.steps[position.epoch]:
+                    batches = None
                     record = self._end_epoch()
                     on_epoch(record)
                     advance(0, self._status(record))
@@ -108,42 +114,46 @@ class Loop:
         self.objective.eval()
         return position
 
-    def _train_a_while(self, advance: Callable[[], None]) -> None:
+    def _rest_of_epoch(self) -> Iterator[Batch]:
+        """Every random choice follows from the seed and the step, so a resumed run meets the same batches."""
+        seed = self.settings.seed
+        epoch = self.position.epoch
+        first = self.position.step
+        batches = self.pictures.shuffled(self.steps[epoch], np.random.default_rng([seed, epoch]))
+        mine = self.pictures.read(chosen[processes.my_part(len(chosen))] for chosen in batches[first:])
+        for step, (pixels, labels) in enumerate(mine, first):
+            dropout_seed, views_seed = np.random.SeedSequence([seed, epoch, step]).generate_state(2).tolist()
+            torch.manual_seed(dropout_seed + processes.rank())
+            yield Batch(
+                pixels=pixels.to(self.device),
+                labels=None if labels is None else labels.to(self.device),
+                total=len(batches[step]),
+                generator=torch.Generator().manual_seed(views_seed),
+            )
+
+    def _train_a_while(self, batches: Iterator[Batch], advance: Callable[[], None]) -> None:
         position = self.position
-        order = np.random.default_rng([self.settings.seed, position.epoch]).permutation(len(self.pictures))
-        batches = np.array_split(order, self.steps[position.epoch])
         self.objective.train()
         started = time.perf_counter()
         losses = []
-        for chosen in batches[position.step : position.step + _STEPS_BETWEEN_CHECKS]:
-            losses.append(self._step(chosen))
+        for batch in itertools.islice(batches, _STEPS_BETWEEN_CHECKS):
+            losses.append(self._step(batch))
             position.step += 1
             advance()
         position.loss_sum += sum(processes.gather(float(torch.stack(losses).sum())))
         position.seconds += time.perf_counter() - started
 
-    def _step(self, chosen: np.ndarray) -> torch.Tensor:
+    def _step(self, batch: Batch) -> torch.Tensor:
         """Returns the sum of the loss over this process's pictures."""
         position = self.position
         settings = self.settings
-        seeds = np.random.SeedSequence([settings.seed, position.epoch, position.step])
-        dropout_seed, views_seed = seeds.generate_state(2).tolist()
-        torch.manual_seed(dropout_seed + processes.rank())
-        mine = chosen[processes.my_part(len(chosen))]
-        labels = self.pictures.labels
-        batch = Batch(
-            pixels=self.pictures[mine].to(self.device),
-            labels=None if labels is None else torch.from_numpy(labels[mine]).to(self.device),
-            total=len(chosen),
-            generator=torch.Generator().manual_seed(views_seed),
-        )
         progress = (position.epoch + (position.step + 0.5) / self.steps[position.epoch]) / self.epochs
         for group in self.optimizer.param_groups:
             group["lr"] = group["scale"] * (settings.learning_rate or 0) * rate_factor(settings.schedule, progress)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=settings.precision == "bfloat16"):
-            loss_sum = self.wrapped(batch) * len(mine)
+            loss_sum = self.wrapped(batch) * len(batch.pixels)
         # Processes' gradients are averaged, and their shares of the batch may differ by one picture.
-        (loss_sum * (processes.count() / len(chosen))).backward()
+        (loss_sum * (processes.count() / batch.total)).backward()
         self.optimizer.step()
         self.optimizer.zero_grad()
         return loss_sum.detach()

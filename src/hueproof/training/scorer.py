@@ -1,6 +1,7 @@
 """Scoring a run through its task: after some epochs, and on every split at the end."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 
 from hueproof import processes
-from hueproof.data import Decoded
+from hueproof.data import Decoded, Pictures
 from hueproof.framing import Framing
 from hueproof.models import Network
 from hueproof.models.store import wrap_network
@@ -26,6 +27,7 @@ from hueproof.training.verdicts import doubts
 
 UNSEEN_SCORE = "score without training pictures"
 
+_MOST_TRAIN_SCORED = 50_000
 _MOST_MONITORED = 5000  # pictures that the nearest-neighbour score of each epoch uses
 
 
@@ -54,21 +56,36 @@ class Scorer:
     decoded: Mapping[str, Decoded]
     _latest: dict[str, _Marked] = field(default_factory=dict)
 
-    def _apply(self, function: Callable[[Tensor], Tensor], pictures: Decoded) -> Tensor:
+    @functools.cached_property
+    def _scored(self) -> dict[str, np.ndarray]:
+        """The positions that are scored in each split. A large training set is judged by a sample."""
+        positions = {split: np.arange(len(pictures)) for split, pictures in self.splits.pictures.items()}
+        return positions | {"train": np.sort(self.splits.train.drawn_order(0, proportional=True)[:_MOST_TRAIN_SCORED])}
+
+    @property
+    def notes(self) -> list[str]:
+        if len(self.splits.train) <= _MOST_TRAIN_SCORED or not self.splits.train.is_labelled:
+            return []
+        return [f"The training set is scored on a sample of {_MOST_TRAIN_SCORED:,} pictures."]
+
+    def _pictures(self, split: str) -> Pictures:
+        return self.splits.pictures[split].take(self._scored[split])
+
+    def _apply(self, function: Callable[[Tensor], Tensor], split: str) -> Tensor:
         with evaluating(self.network):
-            return apply_to(function, pictures, self.framing.size[0], processes.start())
+            return apply_to(function, self.decoded[split], self.framing.size[0], processes.start(), self._scored[split])
 
     def _mark_outputs(self, outputs: Tensor, split: str) -> _Marked:
         positions = np.arange(len(outputs))
         answers = self.task.decode(outputs, self.framing.size)
-        marks = self.task.mark(answers, self.task.truth(self.splits.pictures[split], positions))
+        marks = self.task.mark(answers, self.task.truth(self._pictures(split), positions))
         return _Marked(answers, Marks(self.task, Table(marks, position=positions)))
 
     def _mark(self, split: str) -> _Marked:
         if not self.network.architecture.labels_pixels:
-            return self._mark_outputs(self._apply(self.network, self.decoded[split]), split)
+            return self._mark_outputs(self._apply(self.network, split), split)
         # Masks are marked at each picture's own size, as in an audit.
-        pictures = self.splits.pictures[split]
+        pictures = self._pictures(split)
         exam = Exam(wrap_network(self.network, self.framing, pictures.classes), pictures, None, self.task)
         return _Marked(exam.answers, exam.unshifted)
 
@@ -94,7 +111,7 @@ class Scorer:
             if split in self.splits.seen and len(unseen := np.setdiff1d(marks.positions, self.splits.seen[split])):
                 run.figures[split][UNSEEN_SCORE] = marks.take(unseen).score
             if run.settings.by is not None:
-                groups = self.splits.pictures[split].groups(run.settings.by)
+                groups = self._pictures(split).groups(run.settings.by)
                 run.group_scores[split] = {
                     str(name): each.of_group(np.flatnonzero(groups == name)) for name in np.unique(groups)
                 }
@@ -108,7 +125,7 @@ class ProbingScorer(Scorer):
         return int((predictions == truth).sum()) / len(truth)
 
     def _labels(self, split: str) -> Tensor:
-        return torch.as_tensor(self.decoded[split].labels)
+        return torch.as_tensor(self._pictures(split).labels)
 
     def after_epoch(self) -> Scores:
         validation = self.splits.pictures.get("validation")
@@ -125,7 +142,7 @@ class ProbingScorer(Scorer):
         """The linear probe becomes the network's head."""
         if not run.classes:
             return
-        features = {split: self._apply(self.network.embed, pictures) for split, pictures in self.decoded.items()}
+        features = {split: self._apply(self.network.embed, split) for split in self.decoded}
         probe = fit_linear(features["train"], self._labels("train"), len(run.classes)).requires_grad_(False)
         self._record(run, {split: self._mark_outputs(probe(each), split) for split, each in features.items()})
         for split in self.splits.held_out:
