@@ -22,6 +22,7 @@ benchmarks: .venv/.installed-dev
 	$(BIN)/python benchmarks/transforms.py
 	$(BIN)/python benchmarks/hardening.py
 	$(BIN)/python benchmarks/auditing.py cost
+	$(BIN)/python benchmarks/streaming.py
 
 gpu: .venv/.installed-dev
 	$(BIN)/python -c "import torch; assert torch.accelerator.is_available(), 'PyTorch sees no GPU'"

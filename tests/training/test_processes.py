@@ -27,6 +27,22 @@ decoded.MOST_IN_MEMORY = 0
 hueproof.train(data, f"{out}/streamed", **shared)
 probes = "hue,jitter,embeddings,selectivity"
 hueproof.audit(f"{out}/supervised", data, probes=probes, steps=6, limit=47).save(f"{out}/audit")
+
+
+class Detector(torch.nn.Module):
+    # One box for each picture, placed and scored by its colours.
+
+    def forward(self, images):
+        corners = [torch.cat([8 * colour[:2], 9 + 8 * colour[1:]]) for colour in torch.stack([*images]).mean((2, 3))]
+        return [{"boxes": box[None], "labels": torch.tensor([0]), "scores": 0.6 + box[:1] / 20} for box in corners]
+
+
+pictures = data[0] * torch.rand(48, 3, 1, 1)
+target = pictures[:20] * torch.tensor([0.5, 0.2, 0.1]).view(3, 1, 1)
+segmenter = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3), torch.nn.ReLU(), torch.nn.Conv2d(8, 4, 1, bias=False))
+for name, model in (("segmenter", segmenter.eval()), ("detector", Detector())):
+    hueproof.audit(model, pictures, probes="exposure", steps=3).save(f"{out}/{name}-audit")
+    hueproof.harden(model, pictures, to=target, out=f"{out}/{name}-hardened")
 """
 
 
@@ -68,3 +84,12 @@ def test_two_processes_audit_like_one(runs):
     assert two["sweeps"]["hue"]["scores"] == one["sweeps"]["hue"]["scores"]
     assert two["variants"]["jitter"]["score"] == one["variants"]["jitter"]["score"]
     assert two["embeddings"] == pytest.approx(one["embeddings"], rel=0.02)
+
+
+@pytest.mark.parametrize("model", ["segmenter", "detector"])
+def test_two_processes_audit_and_harden_dense_models_like_one(runs, model):
+    one, two = (json.loads((run / f"{model}-audit/audit.json").read_text())["sweeps"]["exposure"] for run in runs)
+    assert two["scores"] == pytest.approx(one["scores"], abs=1e-3) and min(one["scores"]) < 0.9
+    one, two = (json.loads((run / f"{model}-hardened/hardening.json").read_text()) for run in runs)
+    assert two["fix"] == one["fix"] != "no change"
+    assert two["shifted"]["after"] == pytest.approx(one["shifted"]["after"], abs=0.02)
