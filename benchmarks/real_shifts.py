@@ -5,7 +5,7 @@
     python benchmarks/real_shifts.py chart RESULTS.jsonl OUT.svg  the same as the README's chart
 
 ROW is dusk, scanners, subjects, tungsten:MODEL, dark:MODEL or photographs:MODEL, which is both of those.
-Fixes are fitted on other pictures than are scored.
+MODEL@SIZE runs it at another size. Fixes are fitted on other pictures than are scored.
 """
 
 import copy
@@ -207,7 +207,8 @@ def scanners(seed):
 
 def synthetic(name, shifts, seed):
     """A pretrained model on photographs that it has not seen, under renderings of real cameras."""
-    model = hueproof.load(name)
+    spec, _, size = name.partition("@")
+    model = hueproof.load(spec, **({"size": int(size)} if size else {}))
     if model.task == "detection":
         pictures, scored = hueproof.load_data(DATA / "coco").whole().hold_out(100)
         fitted, target = pictures.hold_out(TARGET_PICTURES, seed)

@@ -67,7 +67,7 @@ class Settings(CheckedSettings):
     Args:
         model: An architecture (see `hueproof models`), or timm:NAME. A timm name with a tag, such as
             timm:resnet18.a1_in1k, starts from those weights.
-        symmetry: Such as ranks, wb, hue3, hue, sat or hue3+sat3. By default none, or ranks for a segmenter that is
+        symmetry: Such as light, wb, hue3, hue, sat or hue3+sat3. By default none, or light for a segmenter that is
             trained against camera.
         against: Train for the shifts of real cameras and light, or of stains and scanners.
         by: A column or folder level, such as slide. Validation takes whole groups of it, and each group is scored.

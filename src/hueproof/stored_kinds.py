@@ -13,6 +13,7 @@ _CLASSES = {
     "auto-balance": "hueproof.hardening.balance:AutoBalance",
     "canonical": "hueproof.nn.canonical:Canonical",
     "color-map": "hueproof.color.maps:ColorMap",
+    "leveller": "hueproof.hardening.leveller:Leveller",
     "macenko": "hueproof.transforms.macenko:Macenko",
     "natural-hue": "hueproof.hardening.fronts:NaturalHue",
     "nearest-shift": "hueproof.hardening.fronts:NearestShift",

@@ -131,3 +131,28 @@ def test_ffmpeg_reads_the_cube_file_as_the_map_itself(scenes, tmp_path):
         ["ffmpeg", "-v", "error", "-i", "in.png", "-vf", "lut3d=fix.cube", "out.png"], cwd=tmp_path, check=True
     )
     assert (to_float(np.array(Image.open(tmp_path / "out.png"))) - color_map(to_float(pixels))).abs().mean() < 1.5 / 255
+
+
+def test_a_match_of_histograms_is_undone_by_its_inverse(scenes):
+    images, _ = scenes
+    target = dusk(images[150:170]) ** 1.5
+    shifts = drift(images[:150], target).with_each_map()
+    for kind in ("curves", "an affine map", "curves and mixing"):
+        shift = shifts[kind]
+        undone = shift.inverse_map(target)
+        assert (shift.inverse_map(shift.color_map(undone)) - undone).abs().mean() < 3 / 255, kind
+
+
+def test_a_cast_that_clips_a_channel_is_undone_better_than_by_histograms(scenes):
+    def cast(images):
+        return torch.einsum("oc,bchw->bohw", mixing, images**1.6).clamp(0, 1) ** (1 / 1.6)
+
+    mixing = torch.tensor([[0.5, -0.1, -0.25], [0.05, 1.0, -0.2], [0.0, -0.3, 2.0]])
+    images, _ = scenes
+    shift = drift(images[:150], cast(images[150:170]))
+    errors = {
+        kind: (each.inverse(cast(images[170:])) - images[170:]).abs().mean()
+        for kind, each in shift.with_each_map().items()
+    }
+    assert shift.map_kind == "a camera model"
+    assert errors.pop("a camera model") < 0.8 * min(errors.values())

@@ -88,9 +88,9 @@ def test_a_mask_of_another_size_is_named_before_training(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def test_against_camera_a_segmenter_reads_ranks_and_says_so(blocks, tmp_path):
+def test_against_camera_a_segmenter_ignores_the_light_and_says_so(blocks, tmp_path):
     settings = SETTINGS | {"against": "camera", "epochs": 1}
     run = hueproof.train(blocks, tmp_path / "usual", **settings)
-    assert run.model.network.architecture.symmetry == "ranks"
+    assert run.model.network.architecture.symmetry == "light"
     assert any("--symmetry none" in note for note in run.notes)
     assert hueproof.train(blocks, tmp_path / "told", symmetry="none", **settings).settings.symmetry == "none"

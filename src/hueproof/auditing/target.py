@@ -86,7 +86,7 @@ def _severity(exam: Exam, target: Pictures, drift: Drift, count: int) -> float:
 
 def forecast(exam: Exam, target: Pictures) -> Forecast:
     drift = measure_drift(exam.pictures, target, exam.framing)
-    affordable = max(_FEWEST_PICTURES, int(_MULTIPLY_ADDS / exam.call_cost))
+    affordable = exam.affordable(_MULTIPLY_ADDS, _FEWEST_PICTURES)
     before = exam.unshifted
     after = before
     severity = 1.0

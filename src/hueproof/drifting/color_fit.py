@@ -37,7 +37,7 @@ def mapped(color_map: ColorMap, colours: Tensor) -> Tensor:
     return color_map(colours[..., None])[..., 0]
 
 
-def _curve(given: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def curve_through(given: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """A smooth, rising curve through the pairs of quantiles, which goes on straight beyond the outer ones."""
     # Where many pixels are clipped, only the innermost of their quantiles says anything about the curve.
     first = max(0, int((given < _CLIPPED).sum()) - 1)
@@ -92,7 +92,9 @@ def match_curves(given: Tensor, wanted: Tensor) -> ColorMap:
     knots = _quantiles(given)
     redrawn = [_quantiles(sample).ravel() for sample in _redrawn(wanted, _pair_count(given, wanted))]
     heights = _smoothed(knots, _quantiles(wanted), np.cov(np.transpose(redrawn)))
-    return ColorMap(curves=torch.from_numpy(np.stack([_curve(*pair) for pair in zip(knots, heights, strict=True)])))
+    return ColorMap(
+        curves=torch.from_numpy(np.stack([curve_through(*pair) for pair in zip(knots, heights, strict=True)]))
+    )
 
 
 def _power(matrix: Tensor, exponent: float) -> Tensor:
@@ -136,3 +138,8 @@ def color_distance(first: Tensor, second: Tensor) -> float:
         np.quantile(directions @ pooled(colours)[:, ::7].numpy(), shares, axis=1) for colours in (first, second)
     ]
     return float(np.abs(quantiles[0] - quantiles[1]).mean())
+
+
+def distance_by_chance(colours: Tensor, count: int) -> float:
+    """How far a sample of `count` pictures usually lies from its whole set."""
+    return float(np.median([color_distance(sample, colours) for sample in _redrawn(colours, count, 9)]))

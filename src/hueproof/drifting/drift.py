@@ -12,6 +12,7 @@ from hueproof.color.maps import ColorMap
 from hueproof.data import Pictures
 from hueproof.drifting import color_fit, words
 from hueproof.drifting.evidence import Evidence, weigh_evidence
+from hueproof.drifting.map_pairs import CURVES, CURVES_AND_MIXING, PAIR_FITS, MapPair, PairFit, likeliest_pair
 from hueproof.drifting.spread import Spread, fit_spread
 from hueproof.drifting.survey import Survey, survey
 from hueproof.drifting.texture import TEXTURE_P_VALUE, Texture, fit_texture
@@ -52,6 +53,7 @@ class Drift(ColorAction):
     Attributes:
         color_map: From the source's colours to the target's.
         inverse_map: From the target's colours to the source's.
+        map_kind: How those two were fitted, such as "a camera model". None if the colours have not changed.
         spread: How the light varies from picture to picture, after the colour map.
         texture: The noise and the change of sharpness, which come last.
         evidence: Its `cause` is "chance", "subject" or "camera".
@@ -62,6 +64,7 @@ class Drift(ColorAction):
 
     color_map: ColorMap
     inverse_map: ColorMap
+    map_kind: str | None
     spread: Spread
     texture: Texture
     evidence: Evidence
@@ -80,6 +83,20 @@ class Drift(ColorAction):
             images, amount
         )
 
+    def with_each_map(self) -> dict[str, "Drift"]:
+        """The same drift with each kind of colour map, its own first. Empty if the colours have not changed."""
+        if self.map_kind is None:
+            return {}
+        drifts = {self.map_kind: self}
+        for kind, fit in PAIR_FITS.items():
+            if kind not in drifts:
+                forward, inverse = fit(*_typical_thumbnails(self.source, self.target, self.spread))
+                shift = _Shift(forward, self.texture, self.spread)
+                drifts[kind] = dataclasses.replace(
+                    self, shift=shift, color_map=forward, inverse_map=inverse, map_kind=kind
+                )
+        return drifts
+
     @property
     def description(self) -> str:
         """Such as "exposure at −2.1 stops and a blue cast from a 7400 K light"."""
@@ -90,6 +107,7 @@ class Drift(ColorAction):
             "description": self.description,
             "findings": self.findings,
             **dataclasses.asdict(self.evidence),
+            "map": self.map_kind,
             "explained": self.explained,
             "changes": dataclasses.asdict(self.changes),
             "pictures": {"source": len(self.source.thumbnails), "target": len(self.target.thumbnails)},
@@ -99,19 +117,28 @@ class Drift(ColorAction):
         return f"Drift({self.description})"
 
 
-def _explained(source: Tensor, target: Tensor, fit: color_fit.Fit) -> float:
+def _explained(source: Tensor, target: Tensor, fit: PairFit) -> float:
     """Fitted on one half of each set, and judged on the other. What chance alone would leave is not counted."""
     judged = target[1::2]
-    before = color_fit.color_distance(judged, source[1::2])
-    after = color_fit.color_distance(color_fit.mapped(fit(target[::2], source[::2]), judged), source[1::2])
-    by_chance = color_fit.color_distance(source[::2][: max(1, len(judged) // 2)], source[1::2])
+    wanted = source[1::2].flatten(2)
+    before = color_fit.color_distance(judged.flatten(2), wanted)
+    after = color_fit.color_distance(fit(source[::2], target[::2]).inverse(judged).flatten(2), wanted)
+    by_chance = color_fit.color_distance(source[::2][: max(1, len(judged) // 2)].flatten(2), wanted)
     return min(1.0, max(0.0, (before - after) / max(before - by_chance, 0.1 * before, 1e-6)))
 
 
-def _usual_half(colours: Tensor) -> Tensor:
-    """The pictures whose brightness is nearest to the median."""
-    brightness = (colours.mean((1, 2)) + 1 / 255).log()
-    return colours[(brightness - brightness.median()).abs().argsort()[: max(FEWEST_PICTURES, len(colours) // 2)]]
+def _usual_half(thumbnails: Tensor) -> Tensor:
+    """The pictures whose brightness is nearest to the median, in their order."""
+    brightness = (thumbnails.mean((1, 2, 3)) + 1 / 255).log()
+    nearest = (brightness - brightness.median()).abs().argsort()[: max(FEWEST_PICTURES, len(thumbnails) // 2)]
+    return thumbnails[nearest.sort().values]
+
+
+def _typical_thumbnails(source: Survey, target: Survey, spread: Spread) -> tuple[Tensor, Tensor]:
+    """What a map is fitted to. Light that varies widens the target's histograms, so its extremes are left out."""
+    if spread:
+        return _usual_half(source.thumbnails), _usual_half(target.thumbnails)
+    return source.thumbnails, target.thumbnails
 
 
 def measure_drift(source: Pictures, target: Pictures, framing: Framing | None = None) -> Drift:
@@ -124,27 +151,26 @@ def measure_drift(source: Pictures, target: Pictures, framing: Framing | None = 
     old = survey(source, framing, "the source")
     new = survey(target, framing, "the target")
     mixes = color_fit.mixes_channels(new.colours, old.colours)
-    fit = color_fit.match_curves_and_moments if mixes else color_fit.match_curves
-    color_map = fit(old.colours, new.colours)
-    inverse_map = fit(new.colours, old.colours)
-    evidence = weigh_evidence(old.thumbnails, new.thumbnails, color_map)
-    explained = _explained(old.colours, new.colours, fit)
+    match = color_fit.match_curves_and_moments if mixes else color_fit.match_curves
+    evidence = weigh_evidence(old.thumbnails, new.thumbnails, match(old.colours, new.colours))
+    matching = CURVES_AND_MIXING if mixes else CURVES
+    kind: str | None = matching
+    maps = PAIR_FITS[matching](old.thumbnails, new.thumbnails)
     texture = Texture()
     spread = Spread()
     if evidence.cause == "camera":
-        spread = fit_spread(old.colours, new.colours)
-        if spread:  # the spread widened the target's histograms, so the map is fitted again without it
-            color_map = fit(_usual_half(old.colours), _usual_half(new.colours))
-            inverse_map = fit(_usual_half(new.colours), _usual_half(old.colours))
-        texture = fit_texture([color_map(patch) for patch in old.patches], new.patches)
+        kind, maps = likeliest_pair(old.thumbnails, new.thumbnails, fallback=matching)
+        if spread := fit_spread(color_fit.mapped(maps.forward, old.colours), new.colours):
+            kind, maps = likeliest_pair(*_typical_thumbnails(old, new, spread), fallback=matching)
+        texture = fit_texture([maps.forward(patch) for patch in old.patches], new.patches)
     elif (alone := fit_texture(old.patches, new.patches)).is_strong:  # thumbnails hide it, and subjects do not cause it
         texture = alone
         evidence = dataclasses.replace(evidence, cause="camera", p_value=min(evidence.p_value, TEXTURE_P_VALUE))
-        color_map = inverse_map = ColorMap()
-        explained = 0.0
+        kind = None
     elif evidence.cause == "chance":
-        color_map = inverse_map = ColorMap()
-        explained = 0.0
+        kind = None
+    color_map, inverse_map = maps if kind else MapPair(ColorMap(), ColorMap())
+    explained = _explained(old.thumbnails, new.thumbnails, PAIR_FITS[kind]) if kind else None
     changes = words.measure_changes(old.thumbnails, color_map, texture, spread)
     return Drift(
         name="drift",
@@ -156,11 +182,12 @@ def measure_drift(source: Pictures, target: Pictures, framing: Framing | None = 
         reversible=False,
         color_map=color_map,
         inverse_map=inverse_map,
+        map_kind=kind,
         spread=spread,
         texture=texture,
         evidence=evidence,
         changes=changes,
-        explained=explained,
+        explained=explained or 0.0,
         findings=words.findings(evidence, changes, explained, (len(old.thumbnails), len(new.thumbnails))),
         source=old,
         target=new,

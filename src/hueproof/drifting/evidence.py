@@ -62,7 +62,7 @@ def signatures(thumbnails: Tensor) -> np.ndarray:
     return np.hstack([part.reshape(len(thumbnails), -1) for part in parts]).astype(float)
 
 
-def _whitening(rows: np.ndarray) -> np.ndarray:
+def whitening(rows: np.ndarray) -> np.ndarray:
     """The matrix that decorrelates centred rows. With few rows, their correlations are trusted less."""
     count, size = rows.shape
     deviations = rows.std(0) + 1e-3
@@ -76,7 +76,7 @@ def _p_value(source: np.ndarray, target: np.ndarray) -> float:
     """By dealing the pictures out at random, and comparing the Mahalanobis distances between the means."""
     rows = np.vstack([target, source])
     rows -= rows.mean(0)
-    rows = rows @ _whitening(rows)
+    rows = rows @ whitening(rows)
     is_target = np.arange(len(rows)) < len(target)
     deals = np.random.default_rng(0).permuted(np.tile(is_target, (_SHUFFLES, 1)), axis=1)
     distances = np.square(np.vstack([is_target, deals]) @ rows).sum(1)
@@ -96,8 +96,8 @@ def weigh_evidence(source: Tensor, target: Tensor, color_map: ColorMap) -> Evide
     separations = []
     strengths = []
     for learned, judged in ((slice(0, None, 2), slice(1, None, 2)), (slice(1, None, 2), slice(0, None, 2))):
-        whitening = _whitening(np.vstack([rows[learned] - rows[learned].mean(0) for rows in (plain, shifted)]))
-        direction = whitening @ whitening.T @ (shifted - plain)[learned].mean(0)
+        decorrelating = whitening(np.vstack([rows[learned] - rows[learned].mean(0) for rows in (plain, shifted)]))
+        direction = decorrelating @ decorrelating.T @ (shifted - plain)[learned].mean(0)
         before = plain[judged] @ direction
         separations.append(mannwhitneyu(real @ direction, before).statistic / (len(real) * len(before)))
         predicted = (shifted[judged] @ direction - before).mean()

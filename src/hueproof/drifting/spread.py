@@ -8,8 +8,8 @@ from scipy.stats import levene
 from torch import Tensor
 
 # Brightness, red against blue, and green against both, as gains in log sRGB.
-_DIRECTIONS = torch.tensor([[1.0, 1, 1], [0.5, 0, -0.5], [-1 / 3, 2 / 3, -1 / 3]])
-_READINGS = torch.linalg.inv(_DIRECTIONS)
+DIRECTIONS = torch.tensor([[1.0, 1, 1], [0.5, 0, -0.5], [-1 / 3, 2 / 3, -1 / 3]])
+READINGS = torch.linalg.inv(DIRECTIONS)
 _P_VALUE = 0.01
 _HIGHLIGHT = 0.99  # a quantile
 _CLEARLY_WIDER = 1.4  # times the variance
@@ -30,12 +30,12 @@ class Spread:
     ) -> Tensor:
         """Pictures (B, 3, H, W), each under a random gain."""
         draws = torch.randn(len(images), 3, generator=generator).clamp(-2.5, 2.5) * torch.tensor(self.deviations)
-        return (images * ((draws @ _DIRECTIONS).to(images)[..., None, None] * amount).exp()).clamp(0, 1)
+        return (images * ((draws @ DIRECTIONS).to(images)[..., None, None] * amount).exp()).clamp(0, 1)
 
 
 def _lights(levels: Tensor) -> np.ndarray:
     """From each picture's level in each channel to its place (directions, pictures)."""
-    return ((levels + 1 / 255).log() @ _READINGS).numpy().T
+    return ((levels + 1 / 255).log() @ READINGS).numpy().T
 
 
 def fit_spread(source: Tensor, target: Tensor) -> Spread:
@@ -49,6 +49,7 @@ def fit_spread(source: Tensor, target: Tensor) -> Spread:
     ]
     means = [_lights(colours.mean(2)) for colours in (source, target)]
     added = np.minimum(*(after.var(1) - before.var(1) for before, after in (highlights, means))).clip(0) ** 0.5
-    is_wider = levene(*highlights, axis=1).pvalue < _P_VALUE
+    with np.errstate(invalid="ignore", divide="ignore"):  # blank pictures do not vary at all
+        is_wider = levene(*highlights, axis=1).pvalue < _P_VALUE
     is_wider &= means[1].var(1) > _CLEARLY_WIDER * means[0].var(1)
     return Spread(tuple((added * (is_wider & (added >= _SMALLEST))).tolist()))

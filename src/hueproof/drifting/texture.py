@@ -122,6 +122,9 @@ def _fit_noise(before: np.ndarray, after: np.ndarray) -> tuple[tuple[float, ...]
         found = nnls(ingredients / scale[:, None], gained[:, channel] / scale)[0][:-1]
         if ingredients[0, :-1] @ found > _VISIBLE_NOISE * usual[0, channel] + _ROUNDING:
             variances[:, channel] = found
+    # A sensor's noise is no weaker in brightness than in colour, but there the scene's own detail hides it.
+    room = np.median(after[:, 0, 0]) / float(responses[0][0])
+    variances[0, 0] = max(variances[0, 0], min(variances[0, 1:].min(), room))
     return tuple(map(tuple, np.sqrt(variances).tolist())) if variances.any() else ()
 
 

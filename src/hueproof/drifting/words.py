@@ -101,8 +101,8 @@ def describe_changes(evidence: Evidence, changes: Changes) -> str:
     return _listed(changes.phrases())
 
 
-def findings(evidence: Evidence, changes: Changes, explained: float, pictures: tuple[int, int]) -> list[str]:
-    """The first sentence says what to do next."""
+def findings(evidence: Evidence, changes: Changes, explained: float | None, pictures: tuple[int, int]) -> list[str]:
+    """The first sentence says what to do next. `explained` is None if only the texture has changed."""
     compared = f"Between {pictures[0]:,} and {pictures[1]:,} pictures"
     if evidence.cause == "chance":
         advice = "Nothing is needed" if min(pictures) >= 20 else "Twenty pictures of each would show smaller changes"
@@ -120,7 +120,7 @@ def findings(evidence: Evidence, changes: Changes, explained: float, pictures: t
             chance,
             f"{apart} One new camera would come near 100%.",
         ]
-    if not explained and (changes.noise or changes.sharpness):
+    if explained is None:
         return [
             f"Changed: the target has {_listed(changes.phrases())}. Audit your model against it.",
             chance,

@@ -6,7 +6,7 @@ import numpy as np
 
 from hueproof.errors import InputError
 from hueproof.hardening.balance_fit import fit_balance
-from hueproof.hardening.choice import UNCHANGED, Choice, Method, Trial, merits
+from hueproof.hardening.choice import UNCHANGED, Choice, Method, Trial, is_clearly_worse, merits
 from hueproof.hardening.distillation import RandomShift, distil
 from hueproof.hardening.shelf import Shelf
 from hueproof.hardening.shifts import as_change
@@ -15,7 +15,6 @@ from hueproof.tasks import Exam, unchanged
 
 # Without labels every changed answer looks like a loss, though on unshifted pictures most are as good as before.
 _UNLABELLED_WEIGHT = 0.3
-_DOUBT = 1.0  # standard errors by which a fix must be worse to be dropped
 
 
 @dataclass(frozen=True)
@@ -35,9 +34,7 @@ class _Entry:
     merits: np.ndarray  # of each picture
 
     def is_worse_than(self, other: "_Entry") -> bool:
-        """Few pictures are spared for choosing, and both stages usually help. So each has the benefit of the doubt."""
-        gains = self.merits - other.merits
-        return bool(gains.mean() + _DOUBT * gains.std() / np.sqrt(len(gains)) <= 0)
+        return is_clearly_worse(self.merits, other.merits)
 
 
 def harden_against(exam: Exam, shelf: Shelf, shifts: Curriculum, method: Method, seed: int) -> Choice:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hueproof.hardening.early_layers import EarlyLayers, early_features, find_early_layers
+from hueproof.hardening.early_layers import EarlyLayers, channel_axis, early_features, find_early_layers
 from hueproof.hardening.shelf import Shelf
 from hueproof.models import Model
 from hueproof.models.running import running
@@ -78,7 +78,7 @@ def _optimizer(parameters: Sequence[Tensor]) -> torch.optim.Optimizer:
 
 def _variances(features: Tensor) -> Tensor:
     """Of each channel, so that a few loud ones do not decide. The mean is added, so that silent ones do not either."""
-    channels = 1 if features.ndim == 4 else features.ndim - 1
+    channels = channel_axis(features)
     variances = features.float().var([axis for axis in range(features.ndim) if axis != channels], keepdim=True)
     return variances + variances.mean() + 1e-12
 

@@ -45,6 +45,11 @@ def _features(output: Any) -> Tensor | None:
     return first if isinstance(first, Tensor) and first.is_floating_point() and first.ndim > 1 else None
 
 
+def channel_axis(features: Tensor) -> int:
+    """Maps have their channels first, and a transformer's tokens have them last."""
+    return 1 if features.ndim >= 4 else features.ndim - 1
+
+
 def _own_multiply_adds(module: nn.Module, output: Tensor | None) -> float:
     weight = getattr(module, "weight", None)
     if output is None or not isinstance(weight, Tensor) or weight.ndim < 2 or isinstance(module, nn.Embedding):

@@ -1,7 +1,5 @@
 """Hardening from start to end: divide the pictures, fit, choose and report."""
 
-import numpy as np
-
 from hueproof.data import WHOLE, Data, Decoded, Pictures
 from hueproof.drifting import Drift, measure_drift
 from hueproof.errors import InputError
@@ -13,7 +11,7 @@ from hueproof.hardening.invariance import fit_front
 from hueproof.hardening.plan import Plan
 from hueproof.hardening.report import make_report
 from hueproof.hardening.shelf import Shelf
-from hueproof.hardening.shifts import AroundDrift, as_change, in_whole_levels
+from hueproof.hardening.shifts import AroundDrift, as_change, simulation_of
 from hueproof.hardening.towards_target import harden_towards
 from hueproof.models import Model
 from hueproof.tasks import Exam
@@ -48,10 +46,6 @@ def _fitted_and_reported(data: Data) -> tuple[Pictures, Pictures]:
     return fitted.sample(_MOST_FITTED, proportional=True), reported
 
 
-def _affordable(exam: Exam, multiply_adds: float, bounds: tuple[int, int]) -> int:
-    return int(np.clip(multiply_adds / exam.call_cost, *bounds))
-
-
 def _exact(exam: Exam, pictures: Pictures, plan: Plan) -> Choice:
     original = exam.model
     if plan.finetune and not original.is_tunable:
@@ -69,13 +63,13 @@ def _exact(exam: Exam, pictures: Pictures, plan: Plan) -> Choice:
 def _learned(exam: Exam, pictures: Pictures, plan: Plan, target: Pictures | None, drift: Drift | None) -> Choice:
     if drift is not None and drift.evidence.cause != "camera":
         return Choice(UNCHANGED, exam.model, reason=_WHY_NO_FIX[drift.evidence.cause])
-    count = min(_affordable(exam, _CHOOSING_PASS, _CHOSEN_ON), max(2, round(_CHOOSING_SHARE * len(pictures))))
+    count = min(exam.affordable(_CHOOSING_PASS, *_CHOSEN_ON), max(2, round(_CHOOSING_SHARE * len(pictures))))
     fitted, chosen_on = pictures.hold_out(count, plan.seed, keep_classes=False)
     trial = exam.with_other_labels(chosen_on) or exam.without_labels().on(chosen_on.without_labels())
     if drift is None or target is None:
         shifts = Curriculum(plan.shifts, plan.shifts.often_dark(), plan.shifts.always())
         return harden_against(trial, Shelf(fitted, exam.framing), shifts, plan.method, plan.seed)
-    if plan.keep_source or plan.method == "balance" or (drift.spread and plan.method == "auto"):
+    if plan.keep_source or plan.method == "balance":
         # One map for all pictures cannot serve two lights, so each picture is judged for itself.
         learned = AroundDrift(drift, unshifted_share=_SOURCE_SHARE if plan.keep_source else 0.0)
         shifts = Curriculum(learned, learned, AroundDrift(drift), plan.keep_source)
@@ -100,7 +94,7 @@ def harden(
         raise InputError(f"{model.name} is hardened already; harden its original against all the shifts at once")
     original = model.named_after(fitted).sized_for(fitted)
     exam = Exam.of(original, held, class_map=class_map, restrict=restrict)
-    count = limit or _affordable(exam, _REPORT_PASS, _REPORTED)
+    count = limit or exam.affordable(_REPORT_PASS, *_REPORTED)
     exam = exam.on(exam.pictures.sample(count, plan.seed, proportional=True))
 
     drift = None if target is None else measure_drift(fitted, target, exam.framing)
@@ -109,8 +103,7 @@ def harden(
     if drift is None:
         shift = f"under random {' and '.join(plan.against)} shifts", as_change(plan.shifts.always(), plan.seed + 1)
     elif drift.evidence.cause == "camera":
-        simulated = as_change(lambda images, _: in_whole_levels(drift(images)), plan.seed)
-        shift = "on source pictures made to look like the target", simulated
+        shift = "on source pictures made to look like the target", as_change(simulation_of(choice.drift or drift))
     hardened = choice.model.replace(name=f"{original.name}, hardened").eval()
     if original.device is not None:
         hardened.corrections.to(original.device)
@@ -124,7 +117,7 @@ def harden(
         drift=drift,
         target=None
         if target is None
-        else target.sample(max(count, 2 * _affordable(exam, _REPORT_PASS, _REPORTED)), proportional=True),
+        else target.sample(max(count, 2 * exam.affordable(_REPORT_PASS, *_REPORTED)), proportional=True),
     )
     hardened.report.notes += data.notes()
     return hardened, exam.pictures

@@ -35,7 +35,7 @@ class HardeningReport:
         kept: The share of the original's unshifted answers that the hardened model repeats.
         hurts: Whether the hardened model is clearly worse on the source.
         trials: How each fix did while they were chosen among.
-        before: Without a target, the original's audit under the named shifts.
+        before: For an exact invariance, the original's sweeps of the named shifts.
         after: The hardened model's.
     """
 

@@ -1,59 +1,67 @@
 """The random shifts that hardening learns from, and is measured on."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from hueproof.color import CAMERA, FAMILIES, Jitter, ShiftFamily, get_action
+from hueproof.color import CAMERA, FAMILIES, STAIN, Jitter, ShiftFamily, get_action, looks_like_he
+from hueproof.color.exposure import draw_clouds, in_whole_levels, underexpose
 from hueproof.color.ranges import Ranges, parse_ranges
 from hueproof.drifting import Drift
+from hueproof.drifting.camera_model import CameraMap, random_camera
 from hueproof.errors import InputError, some
 from hueproof.hardening.distillation import RandomShift
 from hueproof.tasks import Change
 
 _DRIFT_AMOUNTS = (0.7, 1.2)  # twenty pictures do not measure a drift exactly, and light varies
 _REAL_EXPOSURE_SHARE = 0.7
+_CAST_SHARE = 0.35
+_CAMERAS = 400
 _DARK_SHARE = 0.5
-_SRGB_POWER = 2.2
-_KNEE = 0.7  # where a camera begins to compress highlights
-_CLOUDS = 8  # patches of light along a side
-_MOST_FOUND = 1.3  # times the light that keeps white white
+# What a measured drift may have missed, and what varies within the target.
 _SLIGHT = CAMERA.with_ranges(
-    dict.fromkeys(CAMERA.ranges, 0) | {"white-balance": (-25, 25), "tint": (-0.12, 0.12), "exposure": (-0.4, 0.4)}
+    "white-balance=-40..40,tint=-0.15..0.15,exposure=-0.9..0.7,tone=-0.4..0.4,contrast=-0.3..0.2,"
+    "channel-mix=-0.15..0.15,low-light=0,noise=0,jpeg=0"
 )
 
 
-def in_whole_levels(images: Tensor) -> Tensor:
-    """A dark frame loses much to its 8 bits."""
-    return (images * 255).round() / 255
+@functools.cache
+def _cameras(mireds: tuple[float, float], tints: tuple[float, float]) -> list[CameraMap]:
+    random = np.random.default_rng(0)
+    return [random_camera(random.uniform(*mireds), random.uniform(*tints), random) for _ in range(_CAMERAS)]
 
 
-def _exposed_for_highlights(images: Tensor, stops: Tensor, generator: torch.Generator) -> Tensor:
-    """A shorter exposure of the scene itself, for `stops` (B, 1, 1, 1) below 0.
+def _through_camera(family: ShiftFamily, images: Tensor, generator: torch.Generator) -> Tensor:
+    """The family's draws, made more like real ones in two ways.
 
-    Darkening a picture turns its whites grey. A camera finds light beyond them, such as clouds in a burnt-out sky, so
-    its highlights stay bright while all else darkens.
+    A lower exposure mostly keeps its highlights. And some pictures have nothing but a cast, as one of many cameras
+    renders it, since the family knows only one.
     """
-    gains = (stops / _SRGB_POWER).exp2()
-    is_burnt = ((images.amax(1, keepdim=True) - _KNEE) / (1 - _KNEE)).clamp(0, 1).square()
-    patches = torch.rand(len(images), 1, _CLOUDS, _CLOUDS, generator=generator).to(images)
-    found = F.interpolate(patches, images.shape[2:], mode="bilinear") * _MOST_FOUND
-    return (images * (gains + (1 - gains) * is_burnt * found)).clamp(0, 1)
-
-
-def _through(part: ShiftFamily | Jitter, images: Tensor, generator: torch.Generator) -> Tensor:
-    """Where a camera's draw lowers the exposure, that is mostly done as a real camera would."""
-    amounts = part.draw(len(images), generator)
-    if isinstance(part, ShiftFamily) and part.name == CAMERA.name and "exposure" in amounts:
+    amounts = family.draw(len(images), generator)
+    exposed = images
+    if "exposure" in amounts:
         is_real = torch.rand(len(images), generator=generator) < _REAL_EXPOSURE_SHARE
         stops = amounts["exposure"].clamp_max(0) * is_real
         amounts["exposure"] = amounts["exposure"] - stops
-        images = _exposed_for_highlights(images, stops.to(images).view(-1, 1, 1, 1), generator)
-    return part.apply(images, amounts)
+        exposed = underexpose(images, stops, draw_clouds(len(images), generator))
+    shifted = family.apply(exposed, amounts)
+    if "white-balance" in family.ranges:
+        cameras = _cameras(family.ranges["white-balance"], family.ranges.get("tint", (0.0, 0.0)))
+        draws = torch.randint(round(_CAMERAS / _CAST_SHARE), (len(images),), generator=generator)
+        for position, draw in enumerate(draws.tolist()):
+            if draw < _CAMERAS:
+                shifted[position] = cameras[draw](images[position])
+    return shifted
+
+
+def _through(part: ShiftFamily | Jitter, images: Tensor, generator: torch.Generator) -> Tensor:
+    if isinstance(part, ShiftFamily) and part.name == CAMERA.name:
+        return _through_camera(part, images, generator)
+    return part.apply(images, part.draw(len(images), generator))
 
 
 @dataclass(frozen=True)
@@ -109,16 +117,26 @@ class AroundDrift:
     drift: Drift
     unshifted_share: float = 0.0
 
+    @functools.cached_property
+    def _variety(self) -> ShiftFamily:
+        """Stains differ from slide to slide within one laboratory, about as much as between two."""
+        return STAIN if looks_like_he(self.drift.source.thumbnails) else _SLIGHT
+
     def __call__(self, images: Tensor, generator: torch.Generator) -> Tensor:
         low, high = _DRIFT_AMOUNTS
         textures, chances = torch.rand(2, len(images), 1, 1, 1, generator=generator).to(images)
-        shifted = self.drift.spread(self.drift.color_map(_SLIGHT(images, generator)), 1.0, generator)
+        shifted = self.drift.spread(self.drift.color_map(self._variety(images, generator)), 1.0, generator)
         if self.drift.texture:
             shifted = self.drift.texture(shifted, low + (high - low) * textures, generator)
         return torch.where(chances < self.unshifted_share, images, in_whole_levels(shifted))
 
 
-def as_change(shift: RandomShift, seed: int) -> Change:
+def simulation_of(drift: Drift) -> RandomShift:
+    """Source pictures as the target's camera would have stored them."""
+    return lambda images, _: in_whole_levels(drift(images))
+
+
+def as_change(shift: RandomShift, seed: int = 0) -> Change:
     """Each picture's draw follows from its position, so that every model meets the same shifted pictures."""
 
     def change(images: Tensor, positions: np.ndarray) -> Tensor:

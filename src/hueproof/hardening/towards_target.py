@@ -1,130 +1,147 @@
 """Hardening for one target. Fixes are fitted to its pictures and chosen by measurement, and never by its labels."""
 
+from dataclasses import dataclass, field
+
 import numpy as np
+import torch
 
-from hueproof.color.maps import ColorMap
 from hueproof.data import Pictures
-from hueproof.drifting import Drift, color_fit
+from hueproof.drifting import Drift
 from hueproof.errors import InputError
-from hueproof.hardening.choice import UNCHANGED, Choice, Method, Trial, merits
-from hueproof.hardening.distillation import distil
+from hueproof.hardening import committee
+from hueproof.hardening.choice import UNCHANGED, Choice, Method, Trial, is_clearly_worse, mean_merit, merits
+from hueproof.hardening.distillation import RandomShift, distil
+from hueproof.hardening.leveller import fit_leveller
 from hueproof.hardening.norms import NormFitter
+from hueproof.hardening.resemblance import Resemblance
 from hueproof.hardening.shelf import Shelf
-from hueproof.hardening.shifts import AroundDrift, as_change, in_whole_levels
+from hueproof.hardening.shifts import AroundDrift, as_change, simulation_of
 from hueproof.models import Model
-from hueproof.tasks import Exam, Marks
+from hueproof.tasks import Exam
 
-_MULTIPLY_ADDS = 1.5e12  # for all fixes to answer on the target
-_FEWEST_JUDGED = 8
-_MOST_JUDGED = 300
-_MOST_FOR_NORMS = 200
+_MOST_TARGET_PICTURES = 200
+_MAPS_BEFORE_NORMS = 2  # the best ones
 _MARGIN = 0.003
-_WORTH_DISTILLING = 0.01  # of merit that a colour map leaves lost
+_WORTH_DISTILLING = 0.003  # of merit that a colour map leaves lost
 _SAME_ANSWERS = 0.98
+_NORMS = "norms"
+_BY_RESEMBLANCE = "resemblance of the target to the source, in the model's own features"
 _BY_COMMITTEE = "agreement with the other fixes on the target"
 _BY_SIMULATION = "score on source pictures that were made to look like the target"
+_BY_VARIED_SIMULATION = "score on source pictures under the drift, varied from one to the next"
 
 
-def _merit(marks: Marks) -> float:
-    return float(merits(marks.table).mean())
+@dataclass(frozen=True)
+class _Fix:
+    model: Model
+    drift: Drift  # whose inverse stands before the network, if any map does
+    steps: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return ", then ".join(self.steps) or UNCHANGED
 
 
-def _color_maps(drift: Drift) -> dict[str, ColorMap]:
-    if not drift.explained:  # only the noise or the sharpness has changed
-        return {}
-    given = drift.target.colours
-    wanted = drift.source.colours
-    return {
-        "curves": color_fit.match_curves(given, wanted),
-        "an affine map": color_fit.match_moments(given, wanted),
-        "curves and mixing": color_fit.match_curves_and_moments(given, wanted),
-    }
+@dataclass
+class _Search:
+    """The exam's pictures are others from the source than the shelf's."""
 
+    exam: Exam
+    source: Shelf
+    target: Pictures
+    drift: Drift
+    method: Method
+    seed: int
+    trials: list[Trial] = field(default_factory=list)
 
-def _agreements(exam: Exam, models: dict[str, Model], target: Pictures) -> dict[str, dict[str, float]]:
-    """How far each model's answers on the target bear out each other's: `[judge][judged]`."""
-    count = int(np.clip(_MULTIPLY_ADDS / exam.call_cost / len(models), _FEWEST_JUDGED, _MOST_JUDGED))
-    unlabelled = exam.without_labels().on(target.sample(count))
-    sittings = {fix: unlabelled.of_model(model) for fix, model in models.items()}
-    positions = np.arange(len(unlabelled))
-    agreements = {}
-    for judge, sitting in sittings.items():
-        try:
-            task = sitting.task
-        except InputError:  # a detector that finds nothing has nothing to judge by
-            continue
-        truth = task.as_truth(sitting.answers, positions)
-        agreements[judge] = {
-            fix: float(merits(task.mark(other.answers, truth)).mean()) for fix, other in sittings.items()
-        }
-    return agreements
+    def __post_init__(self) -> None:
+        self.original = self.exam.model
+        self.target_shelf = Shelf(self.target, self.exam.framing, _MOST_TARGET_PICTURES)
+        self.resemblance = Resemblance(self.original, self.source, self.target_shelf)
 
+    def _rate(self, fixes: list[_Fix]) -> dict[str, float]:
+        """On the real target."""
+        if self.resemblance:
+            ratings = {fix.name: self.resemblance(fix.model) for fix in fixes}
+        else:
+            ratings = committee.votes(self.exam, {fix.name: fix.model for fix in fixes}, self.target)
+        measure = _BY_RESEMBLANCE if self.resemblance else _BY_COMMITTEE
+        self.trials += [Trial(name, measure, rating) for name, rating in ratings.items()]
+        return ratings
 
-def _by_committee(agreements: dict[str, dict[str, float]], fixes: list[str]) -> dict[str, float]:
-    """Fixes go wrong in different ways, and right in the same way. So the one nearest to all others is seldom bad."""
-    return {
-        fix: float(np.mean([row[fix] for judge, row in agreements.items() if judge not in (fix, UNCHANGED)] or [1.0]))
-        for fix in fixes
-    }
+    def _maps(self) -> list[_Fix]:
+        if self.method == "norms":
+            return []
+        levels = self.drift.spread and self.method != "color-map"  # which promises one map for all pictures
+        before = {"an exposure for each picture": fit_leveller(self.drift)} if levels else {}
+        return [
+            _Fix(self.original.replace(corrections=[*before.values(), drift.inverse_map]), drift, (*before, kind))
+            for kind, drift in self.drift.with_each_map().items()
+        ]
 
+    def _with_norms(self, fixes: list[_Fix]) -> list[_Fix]:
+        wants_norms = self.method in ("auto", "norms") and self.resemblance
+        if wants_norms and (norms := NormFitter(self.original, self.source)):
+            return [
+                _Fix(norms.fit(fix.model.corrections, self.target_shelf), fix.drift, (*fix.steps, _NORMS))
+                for fix in fixes
+            ]
+        if self.method == "norms":
+            raise InputError(f"{self.original.name} has no batch norms that can be re-estimated; choose another method")
+        return []
 
-def _candidates(
-    original: Model, maps: dict[str, ColorMap], source: Shelf, target: Shelf, method: Method
-) -> dict[str, Model]:
-    """From the simplest to the most elaborate."""
-    models = {UNCHANGED: original} | {fix: original.replace(corrections=[layer]) for fix, layer in maps.items()}
-    if method in ("auto", "norms") and (norms := NormFitter(original, source)):
-        models["norms"] = norms.fit([], target)
-        models |= {f"{fix}, then norms": norms.fit([layer], target) for fix, layer in maps.items()}
-    elif method == "norms":
-        raise InputError(f"{original.name} has no batch norms that can be re-estimated; choose another method")
-    return models
+    def best_without_learning(self) -> _Fix:
+        """Among no change, the colour maps, and re-estimated norms. Of nearly equal fixes, the simplest wins."""
+        nothing = _Fix(self.original, self.drift)
+        maps = self._maps()
+        ratings = self._rate([nothing, *maps])
+        best_maps = sorted(maps, key=lambda fix: -ratings[fix.name])[:_MAPS_BEFORE_NORMS]
+        norms = self._with_norms([nothing, *best_maps])
+        ratings |= self._rate(norms) if norms else {}
+        return next(fix for fix in (nothing, *maps, *norms) if ratings[fix.name] >= max(ratings.values()) - _MARGIN)
+
+    def simulate(self, fix: _Fix, shift: RandomShift, measure: str) -> np.ndarray:
+        """Each picture's merit."""
+        (marks,) = self.exam.run([as_change(shift, self.seed)], model=fix.model, title=f"Trying {fix.name}")
+        self.trials.append(Trial(fix.name, measure, mean_merit(marks.table)))
+        return merits(marks.table)
+
+    def changes_answers(self, fix: _Fix) -> bool:
+        models = {UNCHANGED: self.original, fix.name: fix.model}
+        row = committee.agreements(self.exam, models, self.target).get(UNCHANGED)
+        return row is None or row[fix.name] < _SAME_ANSWERS * row[UNCHANGED]
+
+    def distilled(self, mapped: _Fix) -> _Fix | None:
+        student = distil(self.original, mapped.model, self.source, AroundDrift(mapped.drift), self.seed)
+        if student is None and self.method == "distil":
+            raise InputError(f"{self.original.name} has no early layers that can be tuned; choose another method")
+        return None if student is None else _Fix(student, mapped.drift, (*mapped.steps, "distillation"))
+
+    def with_students_norms(self, student: _Fix) -> _Fix:
+        """The student expects simulated pictures, so its norms move by what the simulation lacks."""
+        simulate = simulation_of(student.drift)
+        corrections = student.model.corrections
+        norms = NormFitter(student.model, self.source, lambda images: corrections(simulate(images, torch.Generator())))
+        return _Fix(norms.fit(corrections, self.target_shelf), student.drift, (*student.steps, _NORMS))
 
 
 def harden_towards(exam: Exam, source: Pictures, target: Pictures, drift: Drift, method: Method, seed: int) -> Choice:
     """Fit on `source` and the unlabelled `target`. The exam's pictures are others from the source."""
-    original = exam.model
-    shelf = Shelf(source, exam.framing)
-    target_shelf = Shelf(target, exam.framing, _MOST_FOR_NORMS)
-    maps = {} if method == "norms" else _color_maps(drift)
-    models = _candidates(original, maps, shelf, target_shelf, method)
-    agreements = _agreements(exam, models, target)
-    votes = _by_committee(agreements, list(models))
-    trials = [Trial(fix, _BY_COMMITTEE, value) for fix, value in votes.items()]
-    fix = next(fix for fix, vote in votes.items() if vote >= max(votes.values()) - _MARGIN)  # the simplest of equals
-    model = models[fix]
+    search = _Search(exam, Shelf(source, exam.framing), target, drift, method, seed)
+    best = search.best_without_learning()
+    unshifted = mean_merit(exam.unshifted.table)
+    unfixed = search.simulate(_Fix(exam.model, best.drift), simulation_of(best.drift), _BY_SIMULATION)
+    if unshifted - unfixed.mean() < _MARGIN and not search.changes_answers(best):
+        return Choice(UNCHANGED, exam.model, search.trials, "the drift does this model no harm", best.drift)
 
-    change = as_change(lambda images, _: in_whole_levels(drift(images)), seed)
-
-    def simulate(name: str, candidate: Model) -> float:
-        value = _merit(exam.run([change], model=candidate, title=f"Trying {name}")[0])
-        trials.append(Trial(name, _BY_SIMULATION, value))
-        return value
-
-    # Norms are fitted to the real target, so a simulation would wrong them. It judges what stands before them.
-    has_norms = bool(model.tuned)
-    mapped = original.replace(corrections=model.corrections)
-    map_name = next((name for name, layer in maps.items() if layer in mapped.corrections), None)
-    unfixed = simulate(UNCHANGED, original)
-    with_map = unfixed if map_name is None else simulate(map_name, mapped)
-    is_harmless = _merit(exam.unshifted) - unfixed < _MARGIN
-    row = agreements.get(UNCHANGED)
-    if is_harmless and row is not None and row[fix] >= _SAME_ANSWERS * row[UNCHANGED]:
-        return Choice(UNCHANGED, original, trials, "the drift does this model no harm")
-
-    if method == "distil" or (method == "auto" and _merit(exam.unshifted) - with_map > _WORTH_DISTILLING):
-        shift = AroundDrift(drift)
-        student = distil(original, mapped, shelf, shift, seed)
-        name = f"{map_name}, then distillation" if map_name else "distillation"
-        if student is None and method == "distil":
-            raise InputError(f"{original.name} has no early layers that can be tuned; choose another method")
-        # Distillation changes some answers for no better or worse, which counts against it without labels.
-        if student is not None and simulate(name, student) > with_map - _MARGIN:
-            fix = name
-            model = student
-            if has_norms:
-                # The student expects simulated pictures, so its norms move by what the simulation lacks.
-                fitter = NormFitter(student, shelf, lambda images: student.corrections(in_whole_levels(drift(images))))
-                fix = f"{name} and norms"
-                model = fitter.fit(student.corrections, target_shelf)
-    return Choice(fix, model, trials, "none of the fixes helps" if fix == UNCHANGED else None)
+    if method in ("auto", "distil"):
+        # Norms are fitted to the real target, so a simulation would wrong them. It judges what stands before them.
+        steps = tuple(step for step in best.steps if step != _NORMS)
+        mapped = _Fix(exam.model.replace(corrections=best.model.corrections), best.drift, steps)
+        varied = AroundDrift(best.drift)
+        with_map = search.simulate(mapped, varied, _BY_VARIED_SIMULATION)
+        is_worthwhile = method == "distil" or unshifted - with_map.mean() > _WORTH_DISTILLING
+        student = search.distilled(mapped) if is_worthwhile else None
+        if student and not is_clearly_worse(search.simulate(student, varied, _BY_VARIED_SIMULATION), with_map):
+            best = search.with_students_norms(student) if _NORMS in best.steps else student
+    return Choice(best.name, best.model, search.trials, None if best.steps else "none of the fixes helps", best.drift)

@@ -171,7 +171,7 @@ def create_model(
     Args:
         name: One of `list_models()`, or `timm:NAME`.
         num_classes: 0 gives embeddings.
-        symmetry: Such as `none`, `hue3`, `hue`, `ranks` or `hue3+sat3`.
+        symmetry: Such as `none`, `hue3`, `hue`, `light` or `hue3+sat3`.
         match_width: Narrow an equivariant network until it has about the plain one's parameters. An explicit `width`
             is used as it is, and so are a timm model's widths.
         pretrained: Start a timm model from its published weights. With a finite group, a ResNet is converted.

@@ -6,7 +6,7 @@ from hueproof.nn.conv import GroupConv2d
 from hueproof.nn.heads import PermutingLinear
 from hueproof.nn.invariant import Invariant
 from hueproof.nn.lift import LiftConv2d
-from hueproof.nn.light import Ranks
+from hueproof.nn.light import Light, Ranks
 from hueproof.nn.norm import ConvNorm, GroupBatchNorm, GroupInstanceNorm, GroupLayerNorm
 from hueproof.nn.plain import to_plain
 from hueproof.nn.pool import GroupAdaptiveAvgPool2d, GroupAvgPool2d, GroupDropout, GroupMaxPool2d, GroupPool
@@ -27,6 +27,7 @@ __all__ = [
     "GroupUpsample",
     "Invariant",
     "LiftConv2d",
+    "Light",
     "PermutingLinear",
     "Ranks",
     "Standardize",

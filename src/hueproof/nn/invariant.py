@@ -9,25 +9,31 @@ from torch import Tensor, nn
 from hueproof.color import ColorGroup, Symmetry
 from hueproof.errors import InputError
 from hueproof.nn.canonical import Canonical
-from hueproof.nn.light import RANKS, Ranks
+from hueproof.nn.light import LIGHT_LAYERS
+
+
+def _is_of_light(symmetry: Symmetry | ColorGroup | str | None) -> bool:
+    return isinstance(symmetry, str) and symmetry in LIGHT_LAYERS
 
 
 def group_and_forms(symmetry: Symmetry | ColorGroup | str | None) -> Symmetry:
-    """Like `Symmetry.of`, but it also takes `ranks`, which has neither."""
-    if symmetry != RANKS and isinstance(symmetry, str) and RANKS in symmetry.split("+"):
-        raise InputError(f"{RANKS!r} cannot be joined with another symmetry, because neither would stay exact")
-    return Symmetry.of(None if symmetry == RANKS else symmetry)
+    """Like `Symmetry.of`, but it also takes `light` and `ranks`, which have neither."""
+    if _is_of_light(symmetry):
+        return Symmetry.of(None)
+    if isinstance(symmetry, str) and (joined := [term for term in symmetry.split("+") if term in LIGHT_LAYERS]):
+        raise InputError(f"{joined[0]!r} cannot be joined with another symmetry, because neither would stay exact")
+    return Symmetry.of(symmetry)
 
 
 def symmetry_name(symmetry: Symmetry | ColorGroup | str | None) -> str:
     """The one spelling that a run stores."""
-    return RANKS if symmetry == RANKS else group_and_forms(symmetry).name
+    return str(symmetry) if _is_of_light(symmetry) else group_and_forms(symmetry).name
 
 
 def canonical_layers(symmetry: str) -> nn.Sequential:
     """What the symmetry puts in front of a network."""
-    if symmetry == RANKS:
-        return nn.Sequential(Ranks())
+    if _is_of_light(symmetry):
+        return nn.Sequential(LIGHT_LAYERS[symmetry]())
     return nn.Sequential(*map(Canonical, group_and_forms(symmetry).forms))
 
 
@@ -36,7 +42,7 @@ class Invariant(nn.Module):
 
     Args:
         module: Takes pictures (B, 3, H, W) first, or a list of pictures (3, H, W) as torchvision's detectors do.
-        symmetry: `ranks`, or canonical forms joined by `+`, such as `wb` or `exposure+sat`.
+        symmetry: `light`, `ranks`, or canonical forms joined by `+`, such as `wb` or `exposure+sat`.
         mean: With `std`, the normalisation that the module's pictures have already. Without them they are sRGB.
         std: One number for each channel.
 

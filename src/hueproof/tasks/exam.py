@@ -118,6 +118,10 @@ class Exam:
         work = (counted or _OPAQUE_PIXEL * network_pixels) + _HANDLING_PIXEL * height * width
         return work / (1 if device.type == "cpu" else ACCELERATOR_SPEED) + _HANDLING_PICTURE
 
+    def affordable(self, multiply_adds: float, fewest: int, most: float = math.inf) -> int:
+        """How many pictures one pass can take for so much work."""
+        return int(np.clip(multiply_adds / self.call_cost, fewest, most))
+
     def batches(
         self, positions: np.ndarray, device: torch.device, model: Model | None = None
     ) -> Iterator[tuple[Tensor, np.ndarray]]:

@@ -4,23 +4,22 @@ import dataclasses
 import warnings
 from collections.abc import Callable, Sequence
 
-import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from hueproof.color import CAMERA, FAMILIES, Jitter, ShiftFamily
+from hueproof.color.exposure import draw_clouds, in_whole_levels, underexpose
 from hueproof.drifting import Drift
-from hueproof.nn.light import RANKS
+from hueproof.nn.light import LIGHT_LAYERS
 from hueproof.settings import Settings
 from hueproof.training import setup
 from hueproof.training.views import Batch, MaskedViews, Shift, Views
 
 Transform = Callable[[Tensor], Tensor]
 
-# Ranks undo curves exactly, so the network need only learn what is left. Stronger shifts cost accuracy in good light.
-_CAMERA_BEHIND_RANKS = "white-balance=-80..80,exposure=-4..0.5,low-light=0,noise=0..1,jpeg=0"
-_CLOUD_OCTAVES = {5: 0.6, 12: 0.4, 30: 0.25}  # the strength of noise with this many cells along a side
-_NEARLY_WHITE = (0.9, 0.98)
+# Those layers undo a cast and a curve, so the network need only learn what is left. Stronger shifts cost accuracy.
+_CAMERA_BEHIND_LIGHT = "white-balance=-80..80,exposure=-1..0.7,low-light=0,noise=0..1,jpeg=0"
+_UNDEREXPOSED_SHARE = 0.6
+_DARKEST = -4.5  # stops
 _DRIFT_AMOUNTS = (0.6, 1.2)
 _SEGMENTED_SHARE = 0.8  # of the shorter side, in a segmenter's crops
 
@@ -32,29 +31,18 @@ def random_shifts(family: ShiftFamily) -> Shift:
     return shift
 
 
-def reveal_highlights(images: Tensor, batch: Batch) -> Tensor:
-    """Half of the pictures get a cloudy texture where they are clipped to white.
-
-    In weaker light a camera shows what a bright picture has clipped, such as the clouds of a white sky. No change of
-    colour can imitate that.
-    """
-    clouds = torch.zeros(len(images), 1, *images.shape[-2:], device=images.device)
-    for cells, strength in _CLOUD_OCTAVES.items():
-        noise = batch.share(torch.randn(batch.total, 1, cells, cells, generator=batch.generator))
-        clouds += F.interpolate(strength * noise, images.shape[-2:], mode="bilinear", align_corners=True)
-    cover = batch.uniform(-0.5, 1.5)[:, None, None, None]
-    depth = (batch.uniform(0.3, 0.9) * batch.chance(0.5))[:, None, None, None]
-    tint = torch.stack([batch.uniform(0.8, 1.1) for _ in range(3)], 1)[..., None, None]
-    low, high = _NEARLY_WHITE
-    clipped = ((images.amax(1, keepdim=True) - low) / (high - low)).clamp(0, 1)
-    return images * (1 - clipped * (clouds + cover).sigmoid() * (depth * tint))
+def underexposed(images: Tensor, batch: Batch) -> Tensor:
+    """Some pictures as at dusk, when the sky is still bright and shows the clouds that the day had burnt out."""
+    stops = batch.uniform(_DARKEST, 0) * batch.chance(_UNDEREXPOSED_SHARE)
+    return underexpose(images, stops, batch.share(draw_clouds(batch.total, batch.generator)))
 
 
 def _against(settings: Settings) -> list[Shift]:
     if settings.against is None:
         return []
-    if settings.against == "camera" and settings.symmetry == RANKS:
-        return [reveal_highlights, random_shifts(CAMERA.with_ranges(_CAMERA_BEHIND_RANKS))]
+    if settings.against == "camera" and settings.symmetry in LIGHT_LAYERS:
+        mild_camera = random_shifts(CAMERA.with_ranges(_CAMERA_BEHIND_LIGHT))
+        return [underexposed, mild_camera, lambda images, _: in_whole_levels(images)]
     return [random_shifts(FAMILIES[settings.against])]
 
 

@@ -14,7 +14,7 @@ from hueproof.errors import InputError
 from hueproof.models import Model, Network
 from hueproof.nn import GroupBatchNorm
 from hueproof.nn.invariant import group_and_forms
-from hueproof.nn.light import RANKS
+from hueproof.nn.light import LIGHT
 from hueproof.settings import Settings
 from hueproof.training.setup import LAYER_OPTIONS, has_published_weights, network_of, timm_config_of
 
@@ -111,7 +111,7 @@ def resolve(given: Mapping[str, Any], train: Pictures, start: Model | None, cont
         settings = _inherit(settings, given, start)
     elif "symmetry" not in given and settings.against == "camera" and train.masks is not None:
         # A whole scene has a steady histogram. A picture of one object has not, and ranks would take its colour away.
-        settings = dataclasses.replace(settings, symmetry=RANKS)
+        settings = dataclasses.replace(settings, symmetry=LIGHT)
     if settings.crop is None and not contrastive:
         settings = dataclasses.replace(settings, crop=_crop(settings, train))
     settings = dataclasses.replace(settings, size=settings.size or _size(settings, train, start))

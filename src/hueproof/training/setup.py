@@ -11,7 +11,7 @@ from hueproof.framing import Framing
 from hueproof.models import Model, Network, create_model, load
 from hueproof.models.slots import slots_from_names
 from hueproof.nn.invariant import canonical_layers, group_and_forms
-from hueproof.nn.light import RANKS
+from hueproof.nn.light import LIGHT_LAYERS
 from hueproof.settings import Settings
 from hueproof.tasks import Task
 
@@ -69,8 +69,8 @@ def _statistics(train: Pictures, settings: Settings, side: int) -> dict[str, lis
     symmetry = group_and_forms(settings.symmetry)
     few = train.sample(512, proportional=True)
     images = to_float(np.concatenate(list(few.batches(Framing.square(min(side, 64)), 64, draft=True))))
-    if settings.symmetry == RANKS:
-        images = canonical_layers(RANKS)(images)
+    if settings.symmetry in LIGHT_LAYERS:
+        images = canonical_layers(settings.symmetry)(images)
     if symmetry.group is not None:  # what the filters read: every shifted copy
         images = symmetry.group.shift_images(images[:: symmetry.group.order]).flatten(0, 1)
     std, mean = torch.std_mean(images.double(), (0, 2, 3))
@@ -126,9 +126,9 @@ def describe_blind_spots(settings: Settings) -> list[str]:
         notes.append(
             f"The model sees the central {settings.crop:.0%} of each side. If the label depends on more, use --crop 1."
         )
-    if settings.symmetry == RANKS:
+    if settings.symmetry in LIGHT_LAYERS:
         notes.append(
-            "The model reads each value's rank in its channel, so it cannot tell pictures apart by their overall "
+            f"With the symmetry {settings.symmetry}, the model cannot tell pictures apart by their overall "
             "brightness or cast. If that is the label, use --symmetry none."
         )
     if symmetry.group and settings.head in (None, "max", "mean"):
