@@ -106,9 +106,9 @@ CONTENDERS = {
 }
 SETTINGS = {
     "dusk": {"epochs": 40},
-    "scanners": {"epochs": 29, "augment": "crop+turn", "balance": True, "crop": 0.6},
+    "scanners": {"epochs": 29, "augment": "crop+turn", "balance": True, "crop": 0.6, "size": 128},
 }
-SMALL_SETTINGS = {"dusk": {"epochs": 8, "size": 120}, "scanners": {"epochs": 6, "size": 64}}
+SMALL_SETTINGS = {"dusk": {"epochs": 10, "size": 160}, "scanners": {"epochs": 6, "size": 96}}
 
 
 @functools.cache
@@ -169,7 +169,7 @@ def start_worker(step_times):
 
 
 def measure(job):
-    """Train one model, and give its mIoU or balanced accuracy on each set."""
+    """Train one model, and give its mIoU or balanced accuracy on each set, and the seconds of its steps."""
     problem, name, strength, seed, small = job
     contender = CONTENDERS[problem][name]
     train, scored = load_problem(problem)
@@ -183,7 +183,8 @@ def measure(job):
         shared = {"model": MODEL, "seed": seed, "validation_fraction": 0, "score_every": 1000}
         run = training.train(data, folder, transform=transform, **shared, **settings)
         marks = {key: Exam.of(run.model, pictures).unshifted for key, pictures in scored.items()}
-    return job, {key: (each.balanced() or each).score for key, each in marks.items()}
+    scores = {key: (each.balanced() or each).score for key, each in marks.items()}
+    return job, scores, run.history[-1]["seconds"]
 
 
 class Results:
@@ -193,13 +194,15 @@ class Results:
         self.path = path
         self.pool = pool
         lines = path.read_text().splitlines() if path.exists() else []
-        self.scores = {tuple(job): scores for job, scores in map(json.loads, lines)}
+        self.scores = {tuple(job): scores for job, scores, _ in map(json.loads, lines)}
+        self.seconds = {tuple(job): seconds for job, _, seconds in map(json.loads, lines)}
 
     def complete(self, jobs):
-        for job, scores in self.pool.imap_unordered(measure, [job for job in jobs if job not in self.scores]):
+        for job, scores, seconds in self.pool.imap_unordered(measure, [x for x in jobs if x not in self.scores]):
             self.scores[job] = scores
+            self.seconds[job] = seconds
             with self.path.open("a") as file:
-                print(json.dumps([job, scores]), file=file)
+                print(json.dumps([job, scores, seconds]), file=file)
 
     def mean(self, job, choosing):
         return np.mean([score for name, score in self.scores[job].items() if name.startswith("choose") == choosing])
@@ -222,7 +225,8 @@ def compare(results, problems, small, only=None):
         if problem == "scanners":
             columns["mean"] = [results.mean(job, choosing=False) for job in seeds]
         cells = (f"{key} {100 * np.mean(x):.1f} ± {100 * np.std(x, ddof=1):.1f}" for key, x in columns.items())
-        print(f"{problem}, {name}{'' if strength is None else f' ({strength})'}:", "; ".join(cells))
+        print(f"{problem}, {name}{'' if strength is None else f' ({strength})'}:", "; ".join(cells), end="; ")
+        print(f"{np.median([results.seconds[job] for job in seeds]):.0f} s")
 
 
 if __name__ == "__main__":

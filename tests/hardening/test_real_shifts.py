@@ -10,9 +10,12 @@ from torch import nn
 
 import hueproof
 from hueproof import InputError, audit, harden
+from hueproof.color.maps import ColorMap
 from hueproof.hardening.early_layers import early_features, find_early_layers
 from hueproof.hardening.norms import NormFitter
+from hueproof.hardening.resemblance import Resemblance
 from hueproof.hardening.shelf import Shelf
+from hueproof.hardening.shifts import NamedShifts
 
 
 def lamp(images):
@@ -137,10 +140,44 @@ def test_the_forecast_is_near_the_real_score_and_checks_itself(classifier, sourc
     assert checked.measured == pytest.approx(float((classifier(target).argmax(1) == scenes[1][140:]).float().mean()))
 
 
-def test_moved_norms_undo_a_gain_exactly_and_ignore_chance(classifier, source):
-    def shelf(images):
-        return Shelf(hueproof.load_data(images).whole(), None)
+def shelf(images):
+    return Shelf(hueproof.load_data(images).whole(), None)
 
+
+def test_resemblance_prefers_the_true_fix_even_if_the_target_shows_other_things(classifier, source, scenes):
+    images, labels = scenes[0][140:], scenes[1][140:]
+    model = hueproof.load(classifier)
+    resemblance = Resemblance(model, shelf(source[0]), shelf(images[labels < 3] * 0.5))
+
+    def rating(gain):
+        return resemblance(model.replace(corrections=[ColorMap(matrix=gain * torch.eye(3, 4))]))
+
+    assert max((1.0, 1.4, 2.0, 2.8, 4.0), key=rating) == 2.0
+    assert not Resemblance(hueproof.load(lambda images: classifier(images)), shelf(source[0]), shelf(images))
+
+
+def test_light_that_varies_is_levelled_and_the_fix_is_stored_and_exported(classifier, source, scenes, tmp_path):
+    images, labels = scenes
+    target = lamp(images[140:]) * (0.5 * torch.randn(100, 1, 1, 1) - 1).exp().clamp_max(1)
+    hardened = harden(classifier, source, to=target[:50], out=tmp_path / "run")
+    one_map = harden(classifier, source, to=target[:50], method="color-map")
+    levelled, unlevelled = ((model(target[50:]).argmax(1) == labels[190:]).sum() for model in (hardened, one_map))
+    assert hardened.report.fix.startswith("an exposure for each picture") and levelled > unlevelled
+    assert torch.equal(hueproof.load(tmp_path / "run", base=classifier)(target), hardened(target))
+    exported = hueproof.load(hueproof.export(hardened, tmp_path / "model.onnx"))
+    torch.testing.assert_close(exported(target[:4]), hardened(target[:4]), atol=5e-3, rtol=0)
+
+
+def test_casts_are_drawn_only_within_the_ranges():
+    grey = torch.full((200, 3, 4, 4), 0.5)
+    others = "tint=0,exposure=0,tone=0,contrast=0,channel-mix=0,low-light=0,noise=0,jpeg=0"
+    warm = NamedShifts.of(["camera"], f"white-balance=100..200,{others}")(grey, torch.Generator().manual_seed(0))
+    assert (warm[:, 0] >= warm[:, 2]).all() and (warm[:, 0] > warm[:, 2] + 0.05).float().mean() > 0.7
+    plain = NamedShifts.of(["camera"], f"white-balance=0,{others}")(grey, torch.Generator().manual_seed(0))
+    torch.testing.assert_close(plain, grey, atol=1 / 255, rtol=0)
+
+
+def test_moved_norms_undo_a_gain_exactly_and_ignore_chance(classifier, source):
     network = copy.deepcopy(classifier)
     network[0][0].padding_mode = "replicate"
     images = hueproof.data.to_float(hueproof.data.to_bytes(source[0]) // 4 * 4)

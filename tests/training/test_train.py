@@ -219,3 +219,8 @@ def test_schedules():
     assert [rate_factor("one-cycle", x) for x in (0, 0.3, 0.65, 1)] == pytest.approx([0.04, 1, 0.5, 0])
     growing = Settings(epochs=3, batch_size=10, final_batch_size=40)
     assert [steps_in_epoch(growing, epoch, 400, 2) for epoch in range(3)] == [40, 20, 10]
+
+
+def test_bfloat16_is_refused_where_a_cpu_gives_wrong_gradients(by_shape, tmp_path):
+    with pytest.raises(InputError, match="cannot train in bfloat16"):
+        hueproof.train(by_shape, tmp_path, model="resnet10", width=8, size=16, precision="bfloat16", device="cpu")

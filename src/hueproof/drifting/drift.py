@@ -160,7 +160,7 @@ def measure_drift(source: Pictures, target: Pictures, framing: Framing | None = 
     spread = Spread()
     if evidence.cause == "camera":
         kind, maps = likeliest_pair(old.thumbnails, new.thumbnails, fallback=matching)
-        if spread := fit_spread(color_fit.mapped(maps.forward, old.colours), new.colours):
+        if spread := fit_spread(old.colours, color_fit.mapped(maps.forward, old.colours), new.colours):
             kind, maps = likeliest_pair(*_typical_thumbnails(old, new, spread), fallback=matching)
         texture = fit_texture([maps.forward(patch) for patch in old.patches], new.patches)
     elif (alone := fit_texture(old.patches, new.patches)).is_strong:  # thumbnails hide it, and subjects do not cause it

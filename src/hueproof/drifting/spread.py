@@ -38,7 +38,7 @@ def _lights(levels: Tensor) -> np.ndarray:
     return ((levels + 1 / 255).log() @ READINGS).numpy().T
 
 
-def fit_spread(source: Tensor, target: Tensor) -> Spread:
+def _added_deviations(source: Tensor, target: Tensor) -> np.ndarray:
     """From two sets' colours (pictures, 3, pixels). A gain that all pictures share makes no difference here.
 
     A picture's own gain moves its highlights and its mean alike. Highlights show it best, since subjects change them
@@ -52,4 +52,11 @@ def fit_spread(source: Tensor, target: Tensor) -> Spread:
     with np.errstate(invalid="ignore", divide="ignore"):  # blank pictures do not vary at all
         is_wider = levene(*highlights, axis=1).pvalue < _P_VALUE
     is_wider &= means[1].var(1) > _CLEARLY_WIDER * means[0].var(1)
-    return Spread(tuple((added * (is_wider & (added >= _SMALLEST))).tolist()))
+    return added * (is_wider & (added >= _SMALLEST))
+
+
+def fit_spread(source: Tensor, simulated: Tensor, target: Tensor) -> Spread:
+    """`simulated` is the source under one colour map. A cast that clips a channel spreads the colours by itself."""
+    deviations = _added_deviations(source, target)
+    deviations[1:] = np.minimum(deviations, _added_deviations(simulated, target))[1:]
+    return Spread(tuple(deviations.tolist()))

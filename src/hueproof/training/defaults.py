@@ -24,10 +24,11 @@ _FINE_TUNING_STEPS = 1200
 _SEGMENTERS_WORK = 4 / 3  # times as many steps, because its pyramid starts from scratch
 _LARGEST_SIDE = 224  # px, for a classifier from scratch
 _LARGEST_SEGMENTED_SIDE = 512
-_SMALLEST_BFLOAT16_SIDE = 64
+_SMALLEST_BFLOAT16_SIDE = 64  # px, which keeps clear of what `check_precision` refuses
 _CELL_PATCH_SIDES = (64, 128)
 _CELL_CROP = 0.6
 _ENLARGEMENT = 4 / 3  # of small pictures, for a backbone that was trained on larger ones
+_CELL_ENLARGEMENT = 2  # a cell is told by its fine detail
 _LEARNING_RATES = {"adamw": 0.002, "adam": 0.002, "sgd": 0.1}
 # The rate for a pretrained backbone, as a share of its weights' usual size.
 _RATE_WITH_BATCH_NORM = 0.012
@@ -70,7 +71,8 @@ def _size(settings: Settings, train: Pictures, start: Model | None) -> int:
         return min(_LARGEST_SEGMENTED_SIDE, train.typical_side())
     seen = train.typical_side() * (settings.crop or 1)
     if config:
-        enlarged = 32 * math.ceil(seen * _ENLARGEMENT / 32)
+        is_cell = settings.against == "stain" and settings.crop == _CELL_CROP
+        enlarged = 32 * math.ceil(seen * (_CELL_ENLARGEMENT if is_cell else _ENLARGEMENT) / 32)
         return min(config["input_size"][1], enlarged)
     return min(_LARGEST_SIDE, max(1, round(seen)))
 
@@ -91,7 +93,6 @@ def _schedule(settings: Settings, train: Pictures, fine_tunes: bool) -> dict[str
         wanted = round(work * _FINE_TUNING_STEPS * batch_size / len(train))
         epochs = min(round(work * _USUAL_EPOCHS), max(_FEWEST_EPOCHS, wanted))
     epochs = settings.epochs or epochs
-    # On a CPU, PyTorch 2.14's strided convolution of a 1 x 1 map is wrong in bfloat16, so small inputs do without.
     is_large = (settings.size or 0) >= _SMALLEST_BFLOAT16_SIDE
     is_plain = group_and_forms(settings.symmetry).group is None
     suits_bfloat16 = is_large and is_plain and processes.has_fast_bfloat16(processes.start())

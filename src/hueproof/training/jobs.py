@@ -120,6 +120,7 @@ class _Job:
         framing = setup.choose_framing(settings, train)
         network = setup.build_network(settings, train, None if contrastive else task, start)
         settings = with_rates(settings, network)
+        setup.check_precision(settings, network, framing)
         network_cost = cost(network, framing.size)
         log.info(f"{settings.model}, symmetry {settings.symmetry}, {settings.size} px: {network_cost}.")
 

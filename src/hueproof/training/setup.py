@@ -1,15 +1,18 @@
 """From settings and data to the network and the framing of a run."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 import torch
 
+from hueproof import processes
 from hueproof.data import Pictures, to_float
 from hueproof.errors import InputError
 from hueproof.framing import Framing
 from hueproof.models import Model, Network, create_model, load
 from hueproof.models.slots import slots_from_names
+from hueproof.nn.check import evaluating
 from hueproof.nn.invariant import canonical_layers, group_and_forms
 from hueproof.nn.light import LIGHT_LAYERS
 from hueproof.settings import Settings
@@ -136,3 +139,22 @@ def describe_blind_spots(settings: Settings) -> list[str]:
             f"The model pools over {symmetry.group.name}. If colour is the label, use the head flatten or permute."
         )
     return notes
+
+
+def check_precision(settings: Settings, network: Network, framing: Framing) -> None:
+    """On a CPU, PyTorch 2.14 gives a strided convolution of a 1 x 1 map wrong gradients in bfloat16."""
+    if settings.precision != "bfloat16" or processes.start().type != "cpu":
+        return
+
+    def refuse_one_place(layer: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:
+        if inputs[0].shape[-2:] == (1, 1):
+            raise InputError(
+                f"{settings.model} cannot train in bfloat16 on a CPU at only {settings.size} px; "
+                "use the precision float32, or a larger size"
+            )
+
+    strided = (x for x in network.modules() if isinstance(x, torch.nn.Conv2d) and max(x.stride) > 1)
+    with contextlib.ExitStack() as hooks, evaluating(network):
+        for layer in strided:
+            hooks.enter_context(layer.register_forward_pre_hook(refuse_one_place))
+        network(torch.zeros(1, 3, *framing.size))
