@@ -1,12 +1,12 @@
 """Optical density, in which stains add up, and the small algebra of two stains."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from hueproof.ops.arithmetic import Value, formula
+from hueproof.ops.arithmetic import Value, formula, maximum
 from hueproof.ops.whole_pixels import clamp, exp2, log2
 
 # With less tissue than this, a patch's stains cannot be measured.
@@ -53,16 +53,32 @@ def share_out(alone: Tensor, stains: Tensor) -> Tensor:
     return (alone - cosine * alone.flip(1)) / (1 - cosine * cosine)
 
 
-def unmixing(stains: Tensor) -> Tensor:
-    """The matrices (B, 2, 3) that give the amounts of stains (B, 2, 3) in a density."""
-    return share_out(stains, stains)
-
-
 def are_two_stains(stains: Tensor, strengths: Tensor) -> Tensor:
     """Whether stains (B, 2, 3) differ in colour, and are both present by their `strengths` (B, 2)."""
     return (cosine_between(stains).flatten() < _GREATEST_COSINE) & (strengths.amin(1) > _LEAST_STRENGTH)
 
 
-def as_amounts(*matrices: Tensor) -> Tensor:
-    """Matrices (B, rows, 3) as one table (B, 9 each) for a pixel program. Missing rows are zero."""
-    return torch.cat([F.pad(matrix.flatten(1), (0, 9 - 3 * matrix.shape[1])) for matrix in matrices], dim=1)
+@formula
+def _cross(first: Any, second: Any) -> Any:
+    return (
+        first[1] * second[2] - first[2] * second[1],
+        first[2] * second[0] - first[0] * second[2],
+        first[0] * second[1] - first[1] * second[0],
+    )
+
+
+@formula
+def unmixing_matrix(stains: Any) -> Any:
+    """From a density to the amounts of two stains, which are the first six numbers. The third row is spare."""
+    x, y, z = _cross(stains[0:3], stains[3:6])
+    scale = 1.0 / maximum(x * x + y * y + z * z, 1 - _GREATEST_COSINE**2)
+    normal = x * scale, y * scale, z * scale
+    second = _cross(normal, stains[0:3])
+    return _cross(stains[3:6], normal), second, second
+
+
+@formula
+def mixing_matrix(stains: Any) -> Any:
+    """From the amounts of two stains to their density."""
+    nothing = stains[0] * 0.0
+    return (stains[0], stains[3], nothing), (stains[1], stains[4], nothing), (stains[2], stains[5], nothing)

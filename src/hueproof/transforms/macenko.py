@@ -12,7 +12,7 @@ from hueproof.ops.arithmetic import Value, formula, maximum, where
 from hueproof.ops.recolor import RANKED_WITHIN, PixelProgram, kth_largest, moments, recolor
 from hueproof.ops.whole_pixels import Pixel, each, lowest, mix
 from hueproof.transforms import density
-from hueproof.transforms.density import from_density, to_density
+from hueproof.transforms.density import from_density, mixing_matrix, to_density, unmixing_matrix
 from hueproof.transforms.normalizer import TwoStainNormalizer, no_amounts
 
 # The settings that the method's implementations share.
@@ -29,16 +29,21 @@ def _no_settings(amounts: Any) -> Any:
 
 
 @formula
-def _one_matrix(amounts: Any) -> Any:
-    return ((amounts[0:3], amounts[3:6], amounts[6:9]),)
-
-
-@formula
 def _slope_matrices(amounts: Any) -> Any:
     middle = amounts[0:3]
     across = amounts[3:6]
     back = 0.0 - across[0], 0.0 - across[1], 0.0 - across[2]
     return (across, back, back), (middle, middle, middle)
+
+
+@formula
+def _unmixing(amounts: Any) -> Any:
+    return (unmixing_matrix(amounts),)
+
+
+@formula
+def _restaining(amounts: Any) -> Any:
+    return unmixing_matrix(amounts), mixing_matrix(amounts[6:12])
 
 
 @formula
@@ -72,19 +77,19 @@ def _tissue_slopes(pixel: Pixel, noise: Pixel, settings: Any) -> Pixel:
 
 
 @formula
-def _mixed_density(pixel: Pixel, noise: Pixel, settings: Any) -> Pixel:
+def _stain_amounts(pixel: Pixel, noise: Pixel, settings: Any) -> Pixel:
     return mix(settings[0], each(_density, (pixel,)))
 
 
 @formula
 def _macenko(pixel: Pixel, noise: Pixel, settings: Any) -> Pixel:
-    return each(_value, (_mixed_density(pixel, noise, settings),))
+    return each(_value, (mix(settings[1], _stain_amounts(pixel, noise, settings)),))
 
 
 _TISSUE = PixelProgram(_no_settings, _tissue_density, amount_count=1)
 _SLOPES = PixelProgram(_slope_matrices, _tissue_slopes, amount_count=6)
-_AMOUNTS = PixelProgram(_one_matrix, _mixed_density, amount_count=9)
-_RESTAIN = PixelProgram(_one_matrix, _macenko, amount_count=9)
+_AMOUNTS = PixelProgram(_unmixing, _stain_amounts, amount_count=6)
+_RESTAIN = PixelProgram(_restaining, _macenko, amount_count=12)
 
 
 def _plane_normal(covariance: Tensor) -> Tensor:
@@ -95,7 +100,7 @@ def _plane_normal(covariance: Tensor) -> Tensor:
     for _ in range(_SQUARINGS):
         power = power.bmm(power)
     # No plane of two stains stands at right angles to the usual one, so its normal is a safe start.
-    return density.to_unit_length((power * power.new_tensor(_USUAL_NORMAL)).sum(2)[:, None])
+    return density.to_unit_length(power.new_tensor([_USUAL_NORMAL]) @ power)
 
 
 class Macenko(TwoStainNormalizer):
@@ -114,20 +119,16 @@ class Macenko(TwoStainNormalizer):
     def measure(self, images: Tensor) -> tuple[dict[str, Tensor], Tensor]:
         tissue, mean, covariance = moments(_TISSUE, images, no_amounts(images))
         normal = _plane_normal(covariance)
-        across = density.to_unit_length(cross(normal, mean[:, None]))
+        across = density.to_unit_length(cross(normal, mean.unsqueeze(1)))
         middle = cross(across, normal)
         plane = torch.cat([middle, across], dim=2).flatten(1)
         slopes = kth_largest(_SLOPES, images, plane, density.top_hundredth(tissue))
-        stains = density.to_unit_length(middle + slopes[..., None] * torch.cat([across, -across], dim=1))
+        stains = density.to_unit_length(torch.addcmul(middle, slopes.unsqueeze(2), torch.cat([across, -across], dim=1)))
         stains = density.haematoxylin_first(stains)
         area = torch.zeros_like(tissue) + images.shape[2] * images.shape[3]
-        unmixing = density.as_amounts(density.unmixing(stains))
-        strengths = kth_largest(_AMOUNTS, images, unmixing, density.top_hundredth(area))
+        strengths = kth_largest(_AMOUNTS, images, stains.flatten(1), density.top_hundredth(area))
         has_tissue = (tissue > density.LEAST_TISSUE_SHARE * area) & density.are_two_stains(stains, strengths)
         return {"stains": stains, "strengths": strengths}, has_tissue
 
     def restore(self, images: Tensor, measured: dict[str, Tensor], has_tissue: Tensor) -> Tensor:
-        stains = measured["stains"]
-        gains = self.strengths.to(stains) / measured["strengths"]
-        matrix = self.stains.to(stains).T @ (gains[..., None] * density.unmixing(stains))
-        return recolor(_RESTAIN, images, torch.where(has_tissue[:, None], matrix.flatten(1), 0.0))
+        return recolor(_RESTAIN, images, self.swaps(measured, has_tissue))

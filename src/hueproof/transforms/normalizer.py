@@ -95,3 +95,10 @@ class TwoStainNormalizer(Normalizer):
         super().__init__(p, seed=seed)
         self.register_buffer("stains", torch.tensor(self.usual_stains))
         self.register_buffer("strengths", torch.tensor(self.usual_strengths))
+
+    def swaps(self, measured: dict[str, Tensor], has_tissue: Tensor) -> Tensor:
+        """For a pixel program (B, 12): each picture's stains, and the reference's at the gains that they need."""
+        stains = measured["stains"]
+        gains = self.strengths.to(stains) / measured["strengths"]
+        amounts = torch.cat([stains, gains.unsqueeze(2) * self.stains.to(stains)], dim=1).flatten(1)
+        return torch.where(has_tissue.unsqueeze(1), amounts, 0.0)

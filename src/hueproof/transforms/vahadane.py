@@ -12,7 +12,7 @@ from hueproof.ops.arithmetic import Value, formula, maximum, minimum
 from hueproof.ops.recolor import PixelProgram, kth_largest, recolor
 from hueproof.ops.whole_pixels import Pixel, each, mix
 from hueproof.transforms import density
-from hueproof.transforms.density import from_density, to_density
+from hueproof.transforms.density import from_density, mixing_matrix, to_density, unmixing_matrix
 from hueproof.transforms.normalizer import TwoStainNormalizer, sample_pixels
 
 _BACKGROUND = 256.0
@@ -24,18 +24,14 @@ _STEPS = 24
 
 
 @formula
-def _matrix(amounts: Any) -> Any:
-    return amounts[0:3], amounts[3:6], amounts[6:9]
+def _unmixing(amounts: Any) -> Any:
+    return unmixing_matrix(amounts), (amounts[0:3], amounts[3:6], amounts[3:6])
 
 
 @formula
-def _two_matrices(amounts: Any) -> Any:
-    return _matrix(amounts[0:9]), _matrix(amounts[9:18])
-
-
-@formula
-def _three_matrices(amounts: Any) -> Any:
-    return _matrix(amounts[0:9]), _matrix(amounts[9:18]), _matrix(amounts[18:27])
+def _restaining(amounts: Any) -> Any:
+    together, alone = _unmixing(amounts)
+    return together, alone, mixing_matrix(amounts[6:12])
 
 
 @formula
@@ -66,8 +62,8 @@ def _vahadane(pixel: Pixel, noise: Pixel, settings: Any) -> Pixel:
     return each(_value, (mix(settings[2], _stain_amounts(pixel, noise, settings)),))
 
 
-_AMOUNTS = PixelProgram(_two_matrices, _stain_amounts, amount_count=18)
-_RESTAIN = PixelProgram(_three_matrices, _vahadane, amount_count=27)
+_AMOUNTS = PixelProgram(_unmixing, _stain_amounts, amount_count=6)
+_RESTAIN = PixelProgram(_restaining, _vahadane, amount_count=12)
 
 
 def _refit(stain: Tensor, pull: Tensor) -> Tensor:
@@ -112,14 +108,9 @@ class Vahadane(TwoStainNormalizer):
         stains = _factorise((_density(sample) * is_tissue).flatten(2))
         tissue_share = is_tissue.mean((1, 2, 3))
         area = torch.zeros_like(tissue_share) + images.shape[2] * images.shape[3]
-        matrices = density.as_amounts(density.unmixing(stains), stains)
-        strengths = kth_largest(_AMOUNTS, images, matrices, density.top_hundredth(area))
+        strengths = kth_largest(_AMOUNTS, images, stains.flatten(1), density.top_hundredth(area))
         has_tissue = (tissue_share > density.LEAST_TISSUE_SHARE) & density.are_two_stains(stains, strengths)
         return {"stains": stains, "strengths": strengths}, has_tissue
 
     def restore(self, images: Tensor, measured: dict[str, Tensor], has_tissue: Tensor) -> Tensor:
-        stains = measured["stains"]
-        gains = self.strengths.to(stains) / measured["strengths"]
-        mixing = F.pad(self.stains.to(stains).T * gains[:, None], (0, 1))
-        matrices = density.as_amounts(density.unmixing(stains), stains, mixing)
-        return recolor(_RESTAIN, images, torch.where(has_tissue[:, None], matrices, 0.0))
+        return recolor(_RESTAIN, images, self.swaps(measured, has_tissue))
