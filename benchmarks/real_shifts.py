@@ -182,7 +182,7 @@ def trained(data, name, **settings):
 def dusk(seed):
     day = hueproof.load_data(DATA / "camvid" / "day")
     frames = hueproof.load_data(DATA / "camvid" / "dusk").whole()
-    model = trained(day, f"day-{seed}", seed=seed)
+    model = trained(day, f"day-{seed}", seed=seed, epochs=10)
     target = frames.take(slice(0, 31)).sample(TARGET_PICTURES, seed)
     untargeted = hueproof.harden(model, day, seed=seed)
     later = frames.take(slice(31, None))

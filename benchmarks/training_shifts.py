@@ -27,6 +27,7 @@ import hueproof
 from hueproof import training
 from hueproof.data import Data, to_bytes
 from hueproof.data.sources import InMemory
+from hueproof.ops.plain_convolution import fast_convolutions
 from hueproof.tasks import Exam
 
 MODEL = "timm:resnet18.a1_in1k"
@@ -108,7 +109,7 @@ SETTINGS = {
     "dusk": {"epochs": 40},
     "scanners": {"epochs": 29, "augment": "crop+turn", "balance": True, "crop": 0.6, "size": 128},
 }
-SMALL_SETTINGS = {"dusk": {"epochs": 10, "size": 160}, "scanners": {"epochs": 6, "size": 96}}
+SMALL_SETTINGS = {"dusk": {"epochs": 10, "size": 160}, "scanners": {"epochs": 6, "size": 64}}
 
 
 @functools.cache
@@ -158,7 +159,8 @@ def step_time(symmetry):
     times = []
     for _ in range(4):
         started = time.process_time()
-        network(images).sum().backward()
+        with fast_convolutions(network):
+            network(images).sum().backward()
         times.append(time.process_time() - started)
     return min(times)
 

@@ -16,6 +16,7 @@ from hueproof.hardening.early_layers import EarlyLayers, channel_axis, early_fea
 from hueproof.hardening.shelf import Shelf
 from hueproof.models import Model
 from hueproof.models.running import running
+from hueproof.ops.plain_convolution import fast_convolutions
 from hueproof.processes import has_fast_bfloat16
 from hueproof.progress import task
 from hueproof.tasks.exam import ACCELERATOR_SPEED
@@ -128,7 +129,7 @@ def distil(original: Model, fixed: Model, shelf: Shelf, shift: RandomShift, seed
                 clean = clean.flip(-1) if random.random() < 0.5 else clean
                 shifted = corrections(shift(clean, generator))
                 crop = _cropper(random) if takes_crops else None
-                with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
+                with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16), fast_convolutions(teacher):
                     wanted = early_features(teacher, layers, clean, crop)
                     with torch.enable_grad():
                         given = early_features(student, layers, shifted, crop)

@@ -15,6 +15,7 @@ from hueproof.data import Pictures, to_bytes
 from hueproof.framing import Framing
 from hueproof.models import Model, cost
 from hueproof.models.running import running
+from hueproof.ops.plain_convolution import fast_convolutions
 from hueproof.progress import task as show_progress
 from hueproof.tasks.class_matching import ClassMap
 from hueproof.tasks.feeding import feed
@@ -135,7 +136,7 @@ class Exam:
 
     def _answer(self, model: Model, images: Tensor, positions: np.ndarray, bfloat16: bool = False) -> Table:
         began = time.perf_counter()
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=bfloat16):
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=bfloat16), fast_convolutions(model):
             outputs = model.checked(images)
         self.model_seconds += time.perf_counter() - began
         return Table(self.setup.decode(outputs, (images.shape[2], images.shape[3])), position=positions)

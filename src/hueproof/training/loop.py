@@ -15,6 +15,7 @@ from hueproof import processes
 from hueproof.errors import InputError
 from hueproof.models.store import CHECKPOINT
 from hueproof.nn import GroupBatchNorm
+from hueproof.ops.plain_convolution import fast_convolutions
 from hueproof.progress import task
 from hueproof.settings import Settings
 from hueproof.training.checkpoint import Position, load_checkpoint, save_checkpoint
@@ -150,7 +151,8 @@ class Loop:
         progress = (position.epoch + (position.step + 0.5) / self.steps[position.epoch]) / self.epochs
         for group in self.optimizer.param_groups:
             group["lr"] = group["scale"] * (settings.learning_rate or 0) * rate_factor(settings.schedule, progress)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=settings.precision == "bfloat16"):
+        precision = torch.autocast(self.device.type, torch.bfloat16, enabled=settings.precision == "bfloat16")
+        with precision, fast_convolutions(self.objective):
             loss_sum = self.wrapped(batch) * len(batch.pixels)
         # Processes' gradients are averaged, and their shares of the batch may differ by one picture.
         (loss_sum * (processes.count() / batch.total)).backward()
