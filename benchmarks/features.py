@@ -2,6 +2,8 @@
 
 python benchmarks/features.py [FEATURE ...]
 
+The feature `huge` is two commands on far larger inputs: a picture of 24 megapixels, and 50,000 files.
+
 A command's time includes starting Python and importing PyTorch. Its peak memory is that of its own process.
 """
 
@@ -74,6 +76,10 @@ FEATURES = {
     "boundaries-fit": ("boundaries fit bsds --epochs 1 --out OUT", lambda out: boundaries.fit("bsds", out, epochs=1)),
 }
 WITHOUT_PICTURES = "compare", "export"
+HUGE = {
+    "boundaries-detect, 24 megapixels": "boundaries detect huge.jpg --out OUT",
+    "colors-predict, 50,000 files": "colors predict many --out OUT",
+}
 
 
 def write_inputs(folder, cars, scenes):
@@ -92,18 +98,32 @@ def write_inputs(folder, cars, scenes):
         photo.resize([round(side * scenes**0.5) for side in photo.size]).save(folder / "photo.jpg")
 
 
+def write_huge_inputs():
+    """Beside the large inputs. The many files are hard links to those cars."""
+    with Image.open("photo.jpg") as photo:
+        photo.resize((6000, 4000)).save("huge.jpg")
+    Path("many").mkdir()
+    for number, car in zip(range(50_000), itertools.cycle(Path("cars").glob("*/*.jpg"))):
+        Path(f"many/{number}.jpg").hardlink_to(car)
+
+
 def timed(function, *arguments, **settings):
     started = time.perf_counter()
     return function(*arguments, **settings), f"{time.perf_counter() - started:.1f}"
+
+
+def run_command(command, out):
+    """Its seconds and megabytes."""
+    words = [sys.executable, "-c", MEASURED, *command.replace("OUT", out).split()]
+    finished, seconds = timed(subprocess.run, words, capture_output=True, check=True)
+    return seconds, f"{int(finished.stderr.split()[-1]) / 1024:,.0f}"
 
 
 def measure(feature, size, outputs):
     command, function = FEATURES[feature]
     if size == "small":
         function(next(outputs))  # compiles, and imports
-    words = [sys.executable, "-c", MEASURED, *command.replace("OUT", next(outputs)).split()]
-    finished, seconds = timed(subprocess.run, words, capture_output=True, check=True)
-    return timed(function, next(outputs))[1], seconds, f"{int(finished.stderr.split()[-1]) / 1024:,.0f}"
+    return timed(function, next(outputs))[1], *run_command(command, next(outputs))
 
 
 if __name__ == "__main__":
@@ -114,11 +134,17 @@ if __name__ == "__main__":
         hueproof.train(Path(root, "small/cars"), Path(root, "run"), **NETWORK)
         colors.train(Path(root, "small/cars"), Path(root, "paint"), **PAINT)
         outputs = (f"out{number}" for number in itertools.count())
-        for feature in sys.argv[1:] or FEATURES:
+        wanted = sys.argv[1:] or [*FEATURES, "huge"]
+        for feature in (name for name in wanted if name != "huge"):
             cells = []
             for size in list(SIZES)[: 1 if feature in WITHOUT_PICTURES else None]:
                 with contextlib.chdir(Path(root, size)):
                     cells += measure(feature, size, outputs)
             table.add_row(feature, *cells)
             print(feature, *cells, file=sys.stderr, flush=True)
+        if "huge" in wanted:
+            with contextlib.chdir(Path(root, "large")):
+                write_huge_inputs()
+                for title, command in HUGE.items():
+                    table.add_row(title, *[""] * 4, *run_command(command, next(outputs)))
     Console(width=140).print(table)

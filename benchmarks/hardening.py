@@ -14,6 +14,7 @@ import hueproof
 from hueproof.color.maps import ColorMap
 from hueproof.hardening.balance import AutoBalance
 from hueproof.hardening.fronts import NaturalHue
+from hueproof.hardening.leveller import Leveller
 
 MODEL = "timm:resnet18.a1_in1k"
 
@@ -52,6 +53,7 @@ if __name__ == "__main__":
     # A layer's time does not depend on its numbers, and norms and distillation add no layer.
     fixes = {
         "a colour map": (model.replace(corrections=[ColorMap()]), 1 / 1.05),
+        "an exposure and a colour map": (model.replace(corrections=[Leveller(), ColorMap()]), 1 / 1.05),
         "a balance": (model.replace(corrections=[AutoBalance()]), 1 / 1.15),
         "natural hue": (model.replace(front=[NaturalHue()]), None),
     }
