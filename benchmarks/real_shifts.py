@@ -5,7 +5,7 @@
     python benchmarks/real_shifts.py chart RESULTS.jsonl OUT.svg  the same as the README's chart
 
 ROW is dusk, scanners, subjects, tungsten:MODEL, dark:MODEL or photographs:MODEL, which is both of those.
-MODEL@SIZE runs it at another size. Fixes are fitted on other pictures than are scored.
+hf:NAME@SIDE runs a detector on smaller pictures. Fixes are fitted on other pictures than are scored.
 """
 
 import copy
@@ -205,10 +205,23 @@ def scanners(seed):
         )
 
 
+def with_shorter_side(spec, side):
+    """A copy of a Hugging Face detector whose processor makes smaller pictures, which a CPU can afford."""
+    from transformers import AutoImageProcessor, AutoModelForObjectDetection
+
+    name = spec.removeprefix("hf:")
+    folder = RUNS / f"{Path(name).name}-{side}"
+    AutoModelForObjectDetection.from_pretrained(name).save_pretrained(folder)
+    AutoImageProcessor.from_pretrained(name, size={"shortest_edge": side, "longest_edge": 2 * side}).save_pretrained(
+        folder
+    )
+    return folder
+
+
 def synthetic(name, shifts, seed):
     """A pretrained model on photographs that it has not seen, under renderings of real cameras."""
-    spec, _, size = name.partition("@")
-    model = hueproof.load(spec, **({"size": int(size)} if size else {}))
+    spec, _, side = name.partition("@")
+    model = hueproof.load(with_shorter_side(spec, int(side)) if side else spec)
     if model.task == "detection":
         pictures, scored = hueproof.load_data(DATA / "coco").whole().hold_out(100)
         fitted, target = pictures.hold_out(TARGET_PICTURES, seed)

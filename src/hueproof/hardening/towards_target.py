@@ -42,6 +42,12 @@ class _Fix:
         return ", then ".join(self.steps) or UNCHANGED
 
 
+def _simplest_of_best(fixes: list[_Fix], ratings: dict[str, float]) -> _Fix:
+    """The fixes come in order of simplicity."""
+    highest = max(ratings[fix.name] for fix in fixes)
+    return next(fix for fix in fixes if ratings[fix.name] >= highest - _MARGIN)
+
+
 @dataclass
 class _Search:
     """The exam's pictures are others from the source than the shelf's."""
@@ -90,15 +96,17 @@ class _Search:
             raise InputError(f"{self.original.name} has no batch norms that can be re-estimated; choose another method")
         return []
 
-    def best_without_learning(self) -> _Fix:
-        """Among no change, the colour maps, and re-estimated norms. Of nearly equal fixes, the simplest wins."""
+    def without_learning(self) -> tuple[_Fix, _Fix]:
+        """The best among no change, the colour maps and re-estimated norms; and the best to distil behind."""
         nothing = _Fix(self.original, self.drift)
         maps = self._maps()
         ratings = self._rate([nothing, *maps])
         best_maps = sorted(maps, key=lambda fix: -ratings[fix.name])[:_MAPS_BEFORE_NORMS]
         norms = self._with_norms([nothing, *best_maps])
         ratings |= self._rate(norms) if norms else {}
-        return next(fix for fix in (nothing, *maps, *norms) if ratings[fix.name] >= max(ratings.values()) - _MARGIN)
+        # A map that brightens a dark frame raises its noise, and is rated down for what distillation will remove.
+        bases = maps if maps and self.drift.texture.noise else [nothing, *maps]
+        return _simplest_of_best([nothing, *maps, *norms], ratings), _simplest_of_best(bases, ratings)
 
     def simulate(self, fix: _Fix, shift: RandomShift, measure: str) -> np.ndarray:
         """Each picture's merit."""
@@ -128,7 +136,7 @@ class _Search:
 def harden_towards(exam: Exam, source: Pictures, target: Pictures, drift: Drift, method: Method, seed: int) -> Choice:
     """Fit on `source` and the unlabelled `target`. The exam's pictures are others from the source."""
     search = _Search(exam, Shelf(source, exam.framing), target, drift, method, seed)
-    best = search.best_without_learning()
+    best, mapped = search.without_learning()
     unshifted = mean_merit(exam.unshifted.table)
     unfixed = search.simulate(_Fix(exam.model, best.drift), simulation_of(best.drift), _BY_SIMULATION)
     if unshifted - unfixed.mean() < _MARGIN and not search.changes_answers(best):
@@ -136,9 +144,7 @@ def harden_towards(exam: Exam, source: Pictures, target: Pictures, drift: Drift,
 
     if method in ("auto", "distil"):
         # Norms are fitted to the real target, so a simulation would wrong them. It judges what stands before them.
-        steps = tuple(step for step in best.steps if step != _NORMS)
-        mapped = _Fix(exam.model.replace(corrections=best.model.corrections), best.drift, steps)
-        varied = AroundDrift(best.drift)
+        varied = AroundDrift(mapped.drift)
         with_map = search.simulate(mapped, varied, _BY_VARIED_SIMULATION)
         is_worthwhile = method == "distil" or unshifted - with_map.mean() > _WORTH_DISTILLING
         student = search.distilled(mapped) if is_worthwhile else None
