@@ -1,19 +1,22 @@
-import shutil
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 import skimage.data
+import timm
 import torch
 from scipy import ndimage
 
 from hueproof import boundaries
 from hueproof.boundaries import filter_banks as banks
 from hueproof.boundaries import tiles
+from hueproof.boundaries.combiner import DeepCombiner
 from hueproof.boundaries.label_maps import SPACES, Clusters, grey_of
 from hueproof.color import ACTIONS
 from hueproof.data import to_bytes, to_float
+
+STORED = Path(__file__).with_name("stored")
 
 
 @pytest.fixture(scope="module")
@@ -84,12 +87,30 @@ def test_colour_spaces_differ(photo):
     )
 
 
-def test_the_learned_detector_holds_in_dim_light_and_older_ones_stay_as_they_were(photo, tmp_path):
-    older = shutil.copytree(Path(boundaries.__file__).with_name("weights"), tmp_path / "older")
-    (older / "detector.json").write_text('{"format": 1}')
+def test_a_detector_of_format_1_gives_the_map_that_it_gave():
+    dim = 0.5 * to_float(skimage.data.coffee()[::8, ::8].copy())
+    difference = boundaries.detect(dim, model=STORED / "format1").numpy() - np.load(STORED / "format1-map.npy")
+    assert (abs(difference) > 0.05).mean() < 0.01  # k-means may round differently on another processor
+
+
+def test_the_learned_detector_holds_in_dim_light(photo):
     dim = to_float(to_bytes(ACTIONS["exposure"](photo, -3.0)))
 
     def change(model):
         return (boundaries.detect(dim, model=model) - boundaries.detect(photo, model=model)).square().mean()
 
-    assert change(None) < 0.6 * change(older)
+    assert change(None) < 0.6 * change(STORED / "format1")
+
+
+def test_the_backbone_gives_timms_features(photo, monkeypatch):
+    published = timm.create_model("resnet18", zero_init_last=False).eval()
+    for norm in (layer for layer in published.modules() if isinstance(layer, torch.nn.BatchNorm2d)):
+        for values in (norm.running_mean, norm.running_var, norm.weight.data, norm.bias.data):
+            values.uniform_(0.5, 1.5)
+    monkeypatch.setattr(timm, "create_model", lambda *_, **__: published)
+    combiner = DeepCombiner().eval()
+    combiner.load_published_backbone()
+    mean, std = (torch.tensor(published.pretrained_cfg[name]).view(3, 1, 1) for name in ("mean", "std"))
+    wanted = published.forward_intermediates((photo[None] - mean) / std, intermediates_only=True)
+    for ours, theirs in zip(combiner.backbone_maps(photo[None]), wanted[:4], strict=True):
+        assert (ours - theirs).norm() < 1e-4 * theirs.norm()

@@ -1,12 +1,16 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 import skimage.data
+import timm
 import torch
 from PIL import Image
 
 from hueproof import InputError, boundaries
+from hueproof.boundaries.combiner import DeepCombiner
+from hueproof.boundaries.stored import read_combiner
 
 
 @pytest.fixture
@@ -44,6 +48,17 @@ def test_from_fitting_to_a_score_beside_the_maps(run, cups, tmp_path):
             "boundaries", "score", "maps", cups / "boundaries", "--thresholds", 3, "--out", "maps", "--json"
         )
         assert f"ODS {json.loads(out)['ods']:.3f}" in (tmp_path / "maps" / "score.html").read_text()
+
+
+def test_a_detector_with_a_backbone_is_fitted_stored_and_resumed(run, cups, monkeypatch):
+    untrained = timm.create_model("resnet18")
+    monkeypatch.setattr(timm, "create_model", lambda *_, **__: untrained)
+    fitted = json.loads(run("boundaries", "fit", cups, "--out", "run", "--backbone", "--epochs", 5, "--json")[1])
+    assert fitted["losses"][-1] < 0.9 * fitted["losses"][0]
+    assert isinstance(read_combiner(Path("run"), torch.device("cpu")), DeepCombiner)
+    assert boundaries.detect(torch.rand(3, 21, 50), model="run").shape == (21, 50)
+    with pytest.raises(InputError, match="was started with model=timm:resnet18"):
+        boundaries.fit(cups, "run", epochs=5, resume=True)
 
 
 @pytest.mark.parametrize(

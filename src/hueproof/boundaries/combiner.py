@@ -1,88 +1,40 @@
-"""The default detector: the three cues and plain slopes at three scales, weighed by a small network."""
+"""The networks that weigh the cues: a small one, and one that also sees the picture through a pretrained ResNet."""
 
-import functools
 import itertools
-import math
-from collections.abc import Sequence
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from hueproof.boundaries.label_maps import LabelMap
-from hueproof.boundaries.local_edges import ridge_normals, ridges, slopes, smooth
-from hueproof.color import ACTIONS, rgb_to_lab, rgb_to_linear
-from hueproof.errors import InputError
+from hueproof.boundaries.cues import FINE_SLOPES, MEASURED, PLANES
+from hueproof.boundaries.local_edges import ridge_normals, ridges, smooth
 from hueproof.models.layers import Layers
-from hueproof.models.store import WEIGHTS, read_description, read_tensors
+from hueproof.models.resnet import resnet
+from hueproof.ops.plain_convolution import fast_convolutions
 
-DESCRIPTION = "detector.json"
-CUES = 24
+BACKBONE = "resnet18.a1_in1k"
 
-_SHIPPED = Path(__file__).with_name("weights")
-_RADII = (3, 6, 12)
-_SIGMAS = (0.0, 1.5)
-_FINE_SLOPES = slice(18, 20)  # among the cues
-_LIGHT_SAMPLE = 200_000  # pixels
-_WIDTHS = (16, 32, 48, 48)  # from the finest scale to the coarsest
-
-
-def brightened(image: Tensor) -> Tensor:
-    """A dim picture (3, H, W) with its exposure raised until its highlights are nearly white, by up to 4 stops."""
-    step = math.ceil(math.sqrt(image[0].numel() / _LIGHT_SAMPLE))
-    highlight = rgb_to_linear(image[:, ::step, ::step]).amax(0).quantile(0.995)
-    stops = float((0.8 / highlight).log2().clamp(0, 4))
-    return ACTIONS["exposure"](image, stops) if stops else image
+_SMALL_WIDTHS = (16, 32, 48, 48)  # from the finest scale to the coarsest
+_DEEP_WIDTHS = (16, 32, 64, 64, 64)
+_BACKBONE_WIDTHS = (64, 64, 128, 256)
+_BACKBONE_STRIDE = 16
+_IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))  # the mean and the deviation
 
 
-def cues(part: Tensor, maps: Sequence[LabelMap]) -> Tensor:
-    """(24, H, W) in [0, 1]. None depends on the picture's orientation, so they can be flipped and turned to augment.
-
-    For each map and radius: the strongest orientation, and the mean of all. For each blur: the slopes of lightness and
-    of chroma. Last come lightness and chroma themselves.
-    """
-    planes = []
-    for label_map, radius in itertools.product(maps, _RADII):
-        oriented = label_map.gradients(radius)
-        planes += [oriented.amax(0), oriented.mean(0)]
-    lab = rgb_to_lab(part) / 100
-    for sigma in _SIGMAS:
-        down, across = slopes(smooth(lab, sigma) if sigma else lab)
-        squares = down * down + across * across
-        for energy in (squares[0], 4 * squares[1:].sum(0)):
-            planes.append((energy.sqrt() * 2 * (1 + sigma)).sqrt())
-    return torch.stack([*planes, lab[0], torch.hypot(lab[1], lab[2])]).clamp_(0, 1)
+def _head(channels: int) -> nn.Module:
+    head = nn.Sequential(Layers().unit(channels, channels, 3), last := nn.Conv2d(channels, 1, 1))
+    assert last.bias is not None
+    nn.init.constant_(last.bias, -2.5)  # few pixels are boundaries
+    return head
 
 
 class Combiner(nn.Module):
-    """From cues (B, 24, H, W) to boundary logits (B, H, W), with context from three coarser scales.
+    """From cues (B, 27, H, W) to boundary logits (B, H, W).
 
-    `brightens` says whether its cues are to be taken from the `brightened` picture. Those of version 0.1 were not.
+    `brightens` says whether the cues are to be taken from the `brightened` picture. Those of version 0.1 were not.
     """
 
-    def __init__(self, brightens: bool = True) -> None:
-        super().__init__()
-        self.brightens = brightens
-        unit = Layers().unit
-        finest = _WIDTHS[0]
-        self.down = nn.ModuleList([unit(CUES, finest, 3)])
-        for finer, coarser in itertools.pairwise(_WIDTHS):
-            self.down.append(nn.Sequential(unit(finer, coarser, 3, stride=2), unit(coarser, coarser, 3)))
-        self.up = nn.ModuleList(unit(coarser, finer, 1) for finer, coarser in itertools.pairwise(_WIDTHS))
-        self.head = nn.Sequential(unit(finest, finest, 3), last := nn.Conv2d(finest, 1, 1))
-        assert last.bias is not None
-        nn.init.constant_(last.bias, -2.5)  # few pixels are boundaries
-        self.to(memory_format=torch.channels_last)
-
-    def forward(self, features: Tensor) -> Tensor:
-        scales = []
-        for step in self.down:
-            features = step(features)
-            scales.append(features)
-        for step, finer in zip(reversed(self.up), reversed(scales[:-1]), strict=True):
-            features = finer + F.interpolate(step(features), finer.shape[-2:], mode="bilinear")
-        return self.head(features)[:, 0]
+    brightens = True
 
     def _mean_over_turns(self, features: Tensor) -> Tensor:
         """The logits (1, H, W), steadied by averaging them over four turns and mirrors of the cues."""
@@ -95,25 +47,84 @@ class Combiner(nn.Module):
 
     @torch.no_grad()
     def boundaries(self, features: Tensor) -> Tensor:
-        """A thin map (H, W) from one picture's cues (24, H, W). Both are on the CPU, wherever the network is."""
-        logits = self._mean_over_turns(features[None].to(next(self.parameters()).device)).cpu()
+        """A thin map (H, W) from one picture's cues (27, H, W). Both are on the CPU, wherever the network is."""
+        with fast_convolutions(self):
+            logits = self._mean_over_turns(features[None].to(next(self.parameters()).device)).cpu()
         strength = smooth(logits.sigmoid(), sigma=0.8)[0]
-        steepest = F.max_pool2d(features[_FINE_SLOPES].amax(0, keepdim=True), 7, stride=1, padding=3)[0]
+        steepest = F.max_pool2d(features[FINE_SLOPES].amax(0, keepdim=True), 7, stride=1, padding=3)[0]
         return ridges(strength, ridge_normals(strength)) * (steepest > 0.02)  # a flat patch has no boundary
 
 
-def read_combiner(folder: Path, device: torch.device) -> Combiner:
-    """Open a folder that `fit` wrote."""
-    description = read_description(folder, DESCRIPTION)
-    with torch.random.fork_rng([]):
-        combiner = Combiner(brightens=bool(description.get("brightens"))).eval()
-    try:
-        combiner.load_state_dict(read_tensors(folder / WEIGHTS)[0])
-    except RuntimeError:
-        raise InputError(f"{folder / WEIGHTS} does not hold a boundary detector") from None
-    return combiner.to(device)
+class SmallCombiner(Combiner):
+    """Reads the measured cues alone, with context from three coarser scales."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        unit = Layers().unit
+        self.down = nn.ModuleList([unit(MEASURED, _SMALL_WIDTHS[0], 3)])
+        for finer, coarser in itertools.pairwise(_SMALL_WIDTHS):
+            self.down.append(nn.Sequential(unit(finer, coarser, 3, stride=2), unit(coarser, coarser, 3)))
+        self.up = nn.ModuleList(unit(coarser, finer, 1) for finer, coarser in itertools.pairwise(_SMALL_WIDTHS))
+        self.head = _head(_SMALL_WIDTHS[0])
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = features[:, :MEASURED]
+        scales = []
+        for step in self.down:
+            features = step(features)
+            scales.append(features)
+        for step, finer in zip(reversed(self.up), reversed(scales[:-1]), strict=True):
+            features = finer + F.interpolate(step(features), finer.shape[-2:], mode="bilinear")
+        return self.head(features)[:, 0]
 
 
-@functools.cache
-def shipped_combiner(device: torch.device) -> Combiner:
-    return read_combiner(_SHIPPED, device)
+class DeepCombiner(Combiner):
+    """Three stages of ResNet-18 tell an object's outline from its texture, and the cues place that outline.
+
+    Sides must be one more than a multiple of 16. Then every scale has a place on each corner, and all line up.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        unit = Layers().unit
+        finest, second, *_ = _DEEP_WIDTHS
+        self.backbone = resnet(Layers(normalisation=_IMAGENET), 64, "large", depths=(2, 2, 2)).body
+        self.fine = unit(PLANES, finest, 3)
+        self.halve = unit(finest, second, 3, stride=2)
+        widths = zip(_BACKBONE_WIDTHS, _DEEP_WIDTHS[1:], strict=True)
+        self.laterals = nn.ModuleList(unit(inputs, outputs, 1) for inputs, outputs in widths)
+        self.up = nn.ModuleList(unit(coarser, finer, 3) for finer, coarser in itertools.pairwise(_DEEP_WIDTHS))
+        self.head = _head(finest)
+        self.to(memory_format=torch.channels_last)
+
+    def load_published_backbone(self) -> None:
+        from hueproof.models.timm_models import create_timm  # timm takes seconds to import
+
+        # Both list their layers in the same order, and timm's go on to a fourth stage.
+        published = create_timm(BACKBONE, pretrained=True).state_dict().values()
+        self.backbone.load_state_dict(dict(zip(self.backbone.state_dict(), published, strict=False)))
+
+    def backbone_maps(self, images: Tensor) -> list[Tensor]:
+        """At strides 2, 4, 8 and 16."""
+        (first_layer, pool), *stages = self.backbone
+        maps = [first_layer(images)]
+        features = pool(maps[0])
+        for stage in stages:
+            features = stage(features)
+            maps.append(features)
+        return maps
+
+    def forward(self, features: Tensor) -> Tensor:
+        maps = self.backbone_maps(features[:, MEASURED:])
+        scales = [self.fine(features), *(lateral(each) for lateral, each in zip(self.laterals, maps, strict=True))]
+        scales[1] = scales[1] + self.halve(scales[0])
+        joined = scales.pop()
+        for step, finer in zip(reversed(self.up), reversed(scales), strict=True):
+            joined = finer + F.interpolate(step(joined), finer.shape[-2:], mode="bilinear", align_corners=True)
+        return self.head(joined)[:, 0]
+
+    def _mean_over_turns(self, features: Tensor) -> Tensor:
+        height, width = features.shape[2:]
+        padding = 0, (1 - width) % _BACKBONE_STRIDE, 0, (1 - height) % _BACKBONE_STRIDE
+        return super()._mean_over_turns(F.pad(features, padding, mode="replicate"))[:, :height, :width]

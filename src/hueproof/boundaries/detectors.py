@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from hueproof import processes
-from hueproof.boundaries.combiner import Combiner, brightened, cues, read_combiner, shipped_combiner
+from hueproof.boundaries.combiner import Combiner
+from hueproof.boundaries.cues import brightened, cues
 from hueproof.boundaries.label_maps import SPACES, Clusters, LabelMap, grey_of
 from hueproof.boundaries.local_edges import canny, sobel
+from hueproof.boundaries.stored import read_combiner, shipped_combiner
 from hueproof.boundaries.tiles import by_tiles
 from hueproof.color import check_images
 from hueproof.data import read_image

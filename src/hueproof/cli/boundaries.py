@@ -106,6 +106,7 @@ def fit(
     /,
     *,
     out: Path,
+    backbone: Annotated[bool, Parameter(show_default=False)] = False,
     epochs: int = 30,
     seed: int = 0,
     resume: Annotated[bool, Parameter(show_default=False)] = False,
@@ -117,13 +118,14 @@ def fit(
     Args:
         data: A folder like BSDS500, with images beside groundTruth. Only its train split is used.
         out: A new folder for the detector.
+        backbone: Add ResNet-18 with its ImageNet weights, which are downloaded. The shipped detector has it.
         epochs: Passes over the pictures.
         seed: Fixes the first weights and the order of patches.
-        resume: Go on with an interrupted run, which must have the same epochs and seed.
+        resume: Go on with an interrupted run, which must have the same options.
     """
     from hueproof import boundaries
 
-    result = boundaries.fit(data, out, epochs=epochs, seed=seed, resume=resume, device=device)
+    result = boundaries.fit(data, out, backbone=backbone, epochs=epochs, seed=seed, resume=resume, device=device)
     if json:
         say_json(dataclasses.asdict(result) | {"folder": str(result.folder)})
     else:
