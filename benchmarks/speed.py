@@ -26,6 +26,7 @@ from hueproof import Settings, color
 from hueproof.data import Decoded, to_bytes
 from hueproof.framing import Framing
 from hueproof.hardening.invariance import fit_front
+from hueproof.processes import has_fast_bfloat16
 from hueproof.training.augmentation import make_views
 from hueproof.training.views import Batch
 
@@ -75,6 +76,8 @@ def resnet(board):
         (inference, 16, True, 3),
         (inference, 1, True, 3),
     ]
+    if not has_fast_bfloat16(DEVICE):  # the yardstick would emulate it, and be an easy win
+        rows = [row for row in rows if not row[2]]
     if not ON_CPU:
         rows += [(work, 128, bfloat16, None) for bfloat16 in (False, True) for work in (training, inference)]
     for work, batch, bfloat16, target in rows:

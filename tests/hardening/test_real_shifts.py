@@ -68,6 +68,9 @@ def test_a_target_is_won_back_and_the_run_gives_the_same_outputs(classifier, sou
     assert torch.equal(torch.get_rng_state(), random_state)
     assert accuracy(classifier, lamp) < 0.6 and accuracy(hardened, lamp) > 0.85
     assert hardened.report.verdict[0].startswith("Ship")
+    shifted, corrected = hardened.report.examples[0]
+    clean = shifted.before.astype(float)
+    assert abs(corrected.after - clean).mean() < 0.5 * abs(shifted.after - clean).mean()
     assert all(torch.equal(weights[name], value) for name, value in classifier.state_dict().items())
     assert torch.equal(hueproof.load(tmp_path, base=classifier)(target), hardened(target))
     assert json.loads((tmp_path / "hardening.json").read_text())["drift"]["cause"] == "camera"

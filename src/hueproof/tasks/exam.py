@@ -212,7 +212,10 @@ class Exam:
         return [Marks(task, _gather(tables)) for tables in parts]
 
     def illustrate(self, position: int, change: Change, model: Model | None = None) -> Illustration:
-        """One picture with its unshifted answer, and changed with the answer to that. No process waits for another."""
+        """One picture with its unshifted answer, and changed with the answer to that. No process waits for another.
+
+        Another `model`, such as a hardened one, answers for the changed picture, which is shown with its corrections.
+        """
         positions = np.array([position])
         sitting = self.model if model is None else model
         before = self.answers.row(position)
@@ -220,9 +223,10 @@ class Exam:
             original = next(feed(self.pictures.take(positions), self.framing, device))
             changed = change(original, positions)
             after = self._answer(sitting, changed.clone(), positions)
+            shown = changed if model is None else model.corrections(changed)
         return Illustration(
             before=self.task.draw(to_bytes(original[0]), before),
-            after=self.task.draw(to_bytes(changed[0]), after, before),
+            after=self.task.draw(to_bytes(shown[0]), after, before),
             answer_before=self.task.describe(before),
             answer_after=self.task.describe(after, before),
         )
