@@ -85,13 +85,14 @@ def test_the_labels_of_the_target_check_the_fix_but_never_choose_it(classifier, 
     assert right.report.decision == "ship" and wrong.report.decision != "ship"
 
 
-def test_dark_noisy_frames_are_brightened_before_distillation(classifier, source, scenes, monkeypatch):
+@pytest.mark.parametrize("method", ["color-map", "distil"])
+def test_dark_noisy_frames_are_brightened(method, classifier, source, scenes, monkeypatch):
     # As for a real ResNet, whose features look less familiar when the noise is brightened too.
     monkeypatch.setattr(Resemblance, "__call__", lambda _, fixed: -float(len(fixed.corrections)))
     dark = 0.2 * scenes[0][140:170]
-    hardened = harden(classifier, source, to=(dark + 0.02 * torch.randn_like(dark)).clamp(0, 1), method="distil")
+    hardened = harden(classifier, source, to=(dark + 0.02 * torch.randn_like(dark)).clamp(0, 1), method=method)
     assert hardened.report.drift.texture.noise
-    assert hardened.report.fix.endswith(", then distillation") and len(hardened.corrections)
+    assert hardened.corrections(dark).mean() > 3 * dark.mean()
 
 
 def test_a_target_like_the_source_leaves_the_model_as_it_is(classifier, source, scenes):

@@ -102,11 +102,12 @@ class _Search:
         maps = self._maps()
         ratings = self._rate([nothing, *maps])
         best_maps = sorted(maps, key=lambda fix: -ratings[fix.name])[:_MAPS_BEFORE_NORMS]
-        norms = self._with_norms([nothing, *best_maps])
+        # A map that brightens a dark frame raises its noise too. The model gains, but its features look less familiar,
+        # so with noise the rating can only say which map is best.
+        unmapped = [] if maps and self.drift.texture.noise else [nothing]
+        norms = self._with_norms([*unmapped, *best_maps])
         ratings |= self._rate(norms) if norms else {}
-        # A map that brightens a dark frame raises its noise, and is rated down for what distillation will remove.
-        bases = maps if maps and self.drift.texture.noise else [nothing, *maps]
-        return _simplest_of_best([nothing, *maps, *norms], ratings), _simplest_of_best(bases, ratings)
+        return _simplest_of_best([*unmapped, *maps, *norms], ratings), _simplest_of_best([*unmapped, *maps], ratings)
 
     def simulate(self, fix: _Fix, shift: RandomShift, measure: str) -> np.ndarray:
         """Each picture's merit."""
