@@ -12,6 +12,7 @@ import copy
 import csv
 import dataclasses
 import json
+import math
 import os
 import sys
 import tempfile
@@ -35,6 +36,8 @@ from hueproof.tasks import Exam, unchanged
 DATA = Path(os.environ.get("HUEPROOF_DATA", "data"))
 RUNS = Path(os.environ.get("HUEPROOF_RUNS") or tempfile.mkdtemp())  # trained models are kept here, and used again
 BACKBONE = "timm:resnet18.a1_in1k"
+MODEL_NAMES = {"detr": "DETR", "resnet18": "ResNet-18", "vit": "ViT"}
+PANELS_ACROSS = 4
 TARGET_PICTURES = 20
 
 
@@ -278,25 +281,33 @@ def by_shift(results):
     return rows
 
 
+def panel_title(shift):
+    kind, _, model = shift.partition(", ")
+    names = (name for part, name in MODEL_NAMES.items() if part in model)
+    return f"{kind.capitalize()}, {next(names, model)}" if model else kind.capitalize()
+
+
 def chart(results, out):
     fixes = ["harden --to", "harden", "grey world", "histogram matching", "re-estimated norms"]
-    shifts = {title: rows for title, rows in sorted(by_shift(results).items()) if "harden" in rows[0]["scores"]}
+    shifts = {title: rows for title, rows in by_shift(results).items() if "harden" in rows[0]["scores"]}
+    lines = math.ceil(len(shifts) / PANELS_ACROSS)
     with drawing():
-        figure = new_figure(1.4 + 1.9 * len(shifts), 2.5)
-        for axes, (title, rows) in zip(
-            figure.subplots(1, len(shifts), sharex=True, sharey=True), shifts.items(), strict=True
-        ):
+        figure = new_figure(1.4 + 2 * PANELS_ACROSS, 0.4 + 1.8 * lines)
+        panels = figure.subplots(lines, PANELS_ACROSS, sharex=True, sharey=True).flatten()
+        for axes, (title, rows) in zip(panels, shifts.items(), strict=False):
             gains = [
                 np.mean([row["scores"].get(fix, np.nan) - row["scores"]["nothing"] for row in rows]) for fix in fixes
             ]
             bars = axes.barh(fixes, gains, color=[COLOURS[0], COLOURS[6], *["#aaaaaa"] * 3])
             axes.bar_label(bars, [f"{gain:+.1f}".replace("-", "−") for gain in gains], padding=2, fontsize=8)
             axes.axvline(0, color="black", linewidth=0.8)
-            axes.set_title(title.partition(",")[0].capitalize(), fontsize=10)
-            axes.margins(x=0.36)
+            axes.set_title(panel_title(title), fontsize=10)
+            axes.margins(x=0.38)
             axes.use_sticky_edges = False
             axes.grid(False)
-        axes.invert_yaxis()
+        for unused in panels[len(shifts) :]:
+            unused.remove()
+        panels[0].invert_yaxis()
         figure.supxlabel("Points gained over the unchanged model", fontsize=10)
         figure.savefig(out, facecolor="white", metadata={"Date": None, "Creator": None})
 
