@@ -107,7 +107,8 @@ class DeepCombiner(Combiner):
 
     def backbone_maps(self, images: Tensor) -> list[Tensor]:
         """At strides 2, 4, 8 and 16."""
-        (first_layer, pool), *stages = self.backbone
+        stem, *stages = self.backbone
+        first_layer, pool = stem.children()
         maps = [first_layer(images)]
         features = pool(maps[0])
         for stage in stages:
