@@ -103,7 +103,8 @@ class Settings(CheckedSettings):
         separable: Factor each group filter into a spatial kernel and one weight for each element.
         width: Channels in the first stage. By default, as many as keep the plain network's parameter count.
         stages: Keep the group for only this many stages.
-        norm: The kind of normalisation layer. By default the architecture's own.
+        norm: The kind of normalisation layer; pixel is layer norm over each pixel's channels. By default the
+            architecture's own.
         stem: A large stem quarters the picture's sides, and a small one keeps them.
         head: What to do with the group. max (the default) and mean ignore the colour shift; flatten can read it; and
             permute shares weights among classes such as "red seven" and "green seven".
@@ -139,7 +140,7 @@ class Settings(CheckedSettings):
     separable: bool = True
     width: float | None = None
     stages: int | None = None
-    norm: Literal["batch", "layer", "instance", "none"] | None = None
+    norm: Literal["batch", "layer", "pixel", "instance", "none"] | None = None
     stem: Literal["large", "small"] | None = None
     head: Literal["max", "mean", "flatten", "permute"] | None = None
 

@@ -87,6 +87,7 @@ def test_multiply_adds():
         {"stages": 1},
         {"stages": 1, "separable": False},
         {"norm": "layer"},
+        {"norm": "pixel"},
         {"norm": "instance"},
         {"head": "mean", "stem": "small"},
     ],

@@ -5,12 +5,14 @@ from unittest import mock
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import stats
 
 import hueproof
 from hueproof.recipes.catalogue import RECIPES
 from hueproof.recipes.reproduce import reproduce_each
+from hueproof.recipes.seeds import judged, over_seeds
 from hueproof.recipes.workbench import Workbench
-from hueproof.reporting.reproduction import Claim
+from hueproof.reporting.reproduction import Chart, Claim, Reproduction, Table
 
 
 @pytest.fixture(autouse=True)
@@ -101,8 +103,34 @@ def test_a_users_folder_is_refused_and_a_failure_leaves_nothing(camelyon, tmp_pa
     assert [path.read_text() for path in (tmp_path / "smoke").iterdir()] == ["mine"]
 
 
-def test_a_verdict_needs_more_than_chance():
-    verdicts = [
-        Claim.of_accuracies("", 0.5 + lead, 0.5, count).verdict for lead, count in ((0.1, 999), (0.1, 50), (-0.1, 999))
-    ]
-    assert verdicts == ["held", "cannot be told", "failed"]
+@pytest.mark.parametrize("seed", range(20))
+def test_a_verdict_is_that_of_students_test_over_the_seeds(seed):
+    random = np.random.default_rng(seed)
+    leads = random.normal(random.normal(), 0.5, random.integers(2, 7)).tolist()
+    is_clear = stats.ttest_1samp(leads, 0).pvalue < 0.05
+    expected = ("held" if np.mean(leads) > 0 else "failed") if is_clear else "cannot be told"
+    assert judged([Claim("", lead) for lead in leads]).verdict == expected
+
+
+def test_one_seed_or_a_few_shared_pictures_settle_nothing():
+    assert str(judged([Claim("It is so", 0.5)])) == "Cannot be told: It is so (+50.0% from one seed)"
+    assert judged([Claim("", lead, noise=0.2) for lead in (0.1, 0.101, 0.099)]).verdict == "cannot be told"
+
+
+def test_tables_and_charts_hold_the_means_over_seeds():
+    def result(value):
+        lines = {"sweep": ([0, 1], [0, value]), "curve": ([value], [value])}
+        return Reproduction("", [Table("", ["ours", "theirs"], {"row": [value, None]})], [], [Chart("", "", "", lines)])
+
+    merged = over_seeds([result(1), result(2)])
+    assert merged.tables[0].rows == {"row": [1.5, None]}
+    assert merged.charts[0].lines == {"sweep": ([0, 1], [0, 1.5]), "curve": ([1], [1])}
+
+
+def test_each_seed_has_its_own_runs(camelyon, tmp_path):
+    result = hueproof.reproduce("camelyon17", "smoke", tmp_path, seed=4, seeds=2, data=camelyon.parent)
+    check(result)
+    assert all(len(claim.leads) == 2 and claim.noise is not None for claim in result.claims)
+    assert {hueproof.Run.open(path.parent).settings.seed for path in tmp_path.rglob("model.safetensors")} == {4, 5}
+    with pytest.raises(hueproof.InputError, match="seeds must be at least 1"):
+        hueproof.reproduce("camelyon17", "smoke", tmp_path, seeds=0)

@@ -34,6 +34,7 @@ def reproduce(
     scale: Scale = "quick",
     out: Path = Path("hueproof-reproduce"),
     seed: int = 0,
+    seeds: int | None = None,
     data: Path | None = None,
     device: Device = None,
     listing: Annotated[bool, Parameter(name="--list", show_default=False)] = False,
@@ -43,9 +44,11 @@ def reproduce(
 
     Args:
         names: One or more recipes.
-        scale: quick takes minutes, paper is the published protocol, and smoke only checks that it runs.
+        scale: quick takes minutes, thorough trains the same small networks for much longer, paper is the published
+            protocol, and smoke only checks that it runs.
         out: Recipes that are given the same folder share their trained runs, and resume them.
-        seed: Of every run.
+        seed: The first seed. A seed draws the samples of pictures, the first weights and the augmentation.
+        seeds: How many to run. Claims are judged by their spread. By default 3, and 1 at the scale smoke.
         data: The folder that holds the data sets. By default, HUEPROOF_DATA.
         listing: Show the recipes.
     """
@@ -57,7 +60,7 @@ def reproduce(
     check_recipes(names)  # before the seconds that importing PyTorch takes
     from hueproof.recipes.reproduce import reproduce_each
 
-    results = reproduce_each(names, scale, out, seed=seed, data=data, device=device)
+    results = reproduce_each(names, scale, out, seed=seed, seeds=seeds, data=data, device=device)
     if json:
         documents = [result.to_json() for result in results]
         say_json(documents if len(names) > 1 else documents[0])

@@ -15,6 +15,7 @@ from hueproof.nn import (
     GroupConv2d,
     GroupInstanceNorm,
     GroupLayerNorm,
+    GroupPixelNorm,
     GroupPool,
     LiftConv2d,
     Standardize,
@@ -22,9 +23,15 @@ from hueproof.nn import (
 from hueproof.ops.arguments import Window
 from hueproof.ops.convolution import conv2d
 
-Norm = Literal["batch", "layer", "instance", "none"]
+Norm = Literal["batch", "layer", "pixel", "instance", "none"]
 
-NORMS = {"batch": GroupBatchNorm, "layer": GroupLayerNorm, "instance": GroupInstanceNorm, "none": nn.Identity}
+NORMS = {
+    "batch": GroupBatchNorm,
+    "layer": GroupLayerNorm,
+    "pixel": GroupPixelNorm,
+    "instance": GroupInstanceNorm,
+    "none": nn.Identity,
+}
 # The mean and deviation of each colour space. Equal over the channels that a rotation mixes, they suit every lift.
 _NORMALISATION = {
     "rgb": ((0.45, 0.45, 0.45), (0.25, 0.25, 0.25)),

@@ -177,9 +177,9 @@ def create_model(
         pretrained: Start a timm model from its published weights. With a finite group, a ResNet is converted.
         **options: `task` (`classification`, `multilabel`, or `segmentation`, which adds a feature pyramid);
             `separable` (default true); `width`, of the first stage; `stages`, how many are equivariant before
-            the group is pooled; `norm` (`batch`, `layer`, `instance`, `none`); `stem` (`large`, `small`); `head`
-            (`max` and `mean` are invariant, `flatten` reads every element, `permute` has classes that the group
-            permutes, placed by `slots`); `mean` and `std`; and `size`, for timm models of fixed input size.
+            the group is pooled; `norm` (`batch`, `layer`, `pixel`, `instance`, `none`); `stem` (`large`, `small`);
+            `head` (`max` and `mean` are invariant, `flatten` reads every element, `permute` has classes that the
+            group permutes, placed by `slots`); `mean` and `std`; and `size`, for timm models of fixed input size.
 
     >>> create_model("resnet18", num_classes=102, symmetry="hue3")(torch.rand(2, 3, 64, 64)).shape
     torch.Size([2, 102])

@@ -32,6 +32,9 @@ FAMILIES = {
     "cnn4": Family(small.cnn4, 32, "the small network, improved", smallest_side=8),
     "cnn7": Family(small.cnn7, 20, "seven unpadded layers, for 28 px digits", smallest_side=28),
     "vgg": Family(small.vgg, 32, "three convolutions and two dense layers", smallest_side=8),
+    "vgg-keras": Family(
+        functools.partial(small.vgg, relu_first=True), 32, "vgg with each norm after its ReLU", smallest_side=8
+    ),
     "resnet10": Family(_resnet(1, 1, 1, 1), 64, "ResNet-10", "large"),
     "resnet18": Family(_resnet(2, 2, 2, 2), 64, "ResNet-18", "large"),
     "resnet34": Family(_resnet(3, 4, 6, 3), 64, "ResNet-34", "large"),

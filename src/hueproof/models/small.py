@@ -40,7 +40,9 @@ def cnn4(layers: Layers, width: float) -> Backbone:
     return layers.backbone(parts)
 
 
-def _stack(layers: Layers, width: float, *, convolutions: int, grid: int, dense: tuple[int, ...]) -> Backbone:
+def _stack(
+    layers: Layers, width: float, *, convolutions: int, grid: int, dense: tuple[int, ...], relu_first: bool = False
+) -> Backbone:
     """Convolutions with pooling, then dense layers, written as convolutions that cover the whole grid.
 
     `dense` holds those layers' widths, as multiples of `width`. Where the maps must cover the picture, the first of
@@ -52,9 +54,8 @@ def _stack(layers: Layers, width: float, *, convolutions: int, grid: int, dense:
         outputs = int(width * 2**stage)
         conv = layers.conv(channels, outputs, 3, bias=True) if stage else layers.first(outputs, 3, bias=True)
         channels = outputs
-        parts[f"stage{stage + 1}"] = layers.end_stage(
-            layers.normed(conv, channels), GroupMaxPool2d(2), channels=channels, halvings=1
-        )
+        unit = [conv, nn.ReLU(), layers.norm(channels)] if relu_first else [layers.normed(conv, channels)]
+        parts[f"stage{stage + 1}"] = layers.end_stage(*unit, GroupMaxPool2d(2), channels=channels, halvings=1)
     modules: list[nn.Module] = [] if layers.always_pads else [GroupAdaptiveAvgPool2d(grid)]
     size = 3 if layers.always_pads else grid
     for multiple in dense:
@@ -72,6 +73,6 @@ def cnn2(layers: Layers, width: float) -> Backbone:
     return _stack(layers, width, convolutions=2, grid=4, dense=(8,))
 
 
-def vgg(layers: Layers, width: float) -> Backbone:
+def vgg(layers: Layers, width: float, relu_first: bool = False) -> Backbone:
     """Three convolutions and two dense layers in the manner of VGG, with about 1.5M parameters."""
-    return _stack(layers, width, convolutions=3, grid=3, dense=(32, 8))
+    return _stack(layers, width, convolutions=3, grid=3, dense=(32, 8), relu_first=relu_first)

@@ -7,7 +7,7 @@ from hueproof.nn.heads import PermutingLinear
 from hueproof.nn.invariant import Invariant
 from hueproof.nn.lift import LiftConv2d
 from hueproof.nn.light import Light, Ranks
-from hueproof.nn.norm import ConvNorm, GroupBatchNorm, GroupInstanceNorm, GroupLayerNorm
+from hueproof.nn.norm import ConvNorm, GroupBatchNorm, GroupInstanceNorm, GroupLayerNorm, GroupPixelNorm
 from hueproof.nn.plain import to_plain
 from hueproof.nn.pool import GroupAdaptiveAvgPool2d, GroupAvgPool2d, GroupDropout, GroupMaxPool2d, GroupPool
 from hueproof.nn.upsample import GroupUpsample
@@ -23,6 +23,7 @@ __all__ = [
     "GroupInstanceNorm",
     "GroupLayerNorm",
     "GroupMaxPool2d",
+    "GroupPixelNorm",
     "GroupPool",
     "GroupUpsample",
     "Invariant",

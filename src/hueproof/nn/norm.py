@@ -124,6 +124,13 @@ class GroupInstanceNorm(_GroupNorm):
         super().__init__(num_features, num_features, **options)
 
 
+class GroupPixelNorm(nn.LayerNorm):
+    """Normalises the channels of each pixel and group element, as layer norm does in Keras and in ConvNeXt."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(features.movedim(1, -1)).movedim(-1, 1)
+
+
 def _only_runs(module: nn.Module, forward: Callable[..., Tensor]) -> bool:
     """Whether calling the module would run this `forward` and nothing else: no hook, subclass or wrapper."""
     return (

@@ -12,6 +12,7 @@ from hueproof.errors import InputError
 from hueproof.models.network import create_model
 from hueproof.nn import Canonical, Standardize
 from hueproof.object_colors.equivariant_head import EquivariantHead, cone
+from hueproof.processes import has_fast_bfloat16
 
 _LOOKS = 4  # attention maps
 _PIXEL_FEATURES = 64
@@ -56,9 +57,23 @@ class _EarlyStages(nn.Module):
         self.model = create_timm(name, pretrained=pretrained, features_only=True, out_indices=[stage])
         self.model.to(memory_format=torch.channels_last)
         (self.channels,) = self.model.feature_info.channels()
+        self.pretrained = pretrained
+
+    def _depthwise_filters(self) -> dict[str, Tensor]:
+        return {
+            name: parameter.detach()
+            for prefix, layer in self.model.named_modules()
+            if isinstance(layer, nn.Conv2d) and layer.groups == layer.in_channels
+            for name, parameter in layer.named_parameters(prefix)
+        }
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.model(self.standardize(images))[0]
+        images = self.standardize(images)
+        if not (self.training and self.pretrained):
+            return self.model(images)[0]
+        # Published depthwise filters are left as they are, since their gradients would take a third of each step.
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=has_fast_bfloat16(images.device)):
+            return torch.func.functional_call(self.model, self._depthwise_filters(), (images,))[0].float()
 
 
 def _cell_colours(lab: Tensor) -> Tensor:

@@ -30,14 +30,17 @@ def _cars(bench: Workbench) -> Splits[colors.Objects]:
 
     def make() -> Splits[colors.Objects]:
         splits = colors.load_objects(bench.path("vcor")).splits
-        return Splits("vcor", {"train": prepared(splits["train"], 3000), "test": prepared(splits["test"], None)})
+        return Splits("vcor", {"train": prepared(splits["train"], 3000), "test": prepared(splits["test"], 600)})
 
     return bench.once("vcor", make)
 
 
+def _schedule(bench: Workbench) -> dict[str, int]:
+    return {"size": bench.pick(quick=32, paper=128), "epochs": bench.pick(quick=3, thorough=10, paper=50)}
+
+
 def _with_network(bench: Workbench, **settings: Any) -> ColorScore:
-    schedule = bench.pick(quick={"size": 32, "epochs": 3}, paper={"size": 128, "epochs": 50})
-    run = bench.run(colors.train, _cars(bench), model="resnet10", **schedule, **settings)
+    run = bench.run(colors.train, _cars(bench), model="resnet10", **_schedule(bench), **settings)
     return bench.once((run.folder, "score"), lambda: colors.score(run.folder, _cars(bench)))
 
 
@@ -47,12 +50,12 @@ def _without_network(bench: Workbench, average: Average) -> ColorScore:
 
 def _higher_auc(text: str, better: ColorScore, worse: ColorScore) -> Claim:
     """By the study's own measure."""
-    return Claim(text, lead=better.coarse_auc - worse.coarse_auc, noise=0.005, style=".3f")
+    return Claim(text, lead=better.coarse_auc - worse.coarse_auc, style=".3f")
 
 
 def _nearer_in_lab(text: str, better: ColorScore, worse: ColorScore) -> Claim:
     assert better.lab_error and worse.lab_error
-    return Claim(text, lead=worse.lab_error.median - better.lab_error.median, noise=1, style=".1f")
+    return Claim(text, lead=worse.lab_error.median - better.lab_error.median, style=".1f")
 
 
 def _result(
@@ -66,12 +69,11 @@ def _result(
         name: line_through((5 * step + 2.5, share) for step, share in enumerate(error.shares))
         for name, error in errors.items()
     }
-    length = bench.pick(
-        quick="at 32 px for 3 epochs on 3,000 cars.", paper="at 128 px for 50 epochs; the study gives neither number."
-    )
+    length = "at {size} px for {epochs} epochs".format(**_schedule(bench))
+    extent = bench.pick(quick=" on 3,000 cars, tested on 600.", paper="; the study gives neither number.")
     auc_columns = ["exact", "at 200 thresholds, as in the study", "published"]
     return Reproduction(
-        protocol=f"{_DERIVED} ResNet-10 {length}",
+        protocol=f"{_DERIVED} ResNet-10 {length}{extent}",
         tables=[
             Table("Area under the ROC curve", auc_columns, aucs, style=".3f"),
             Table("Distance in Lab from the colour box", ["median", "mean"], distances, style=".1f"),
@@ -97,7 +99,7 @@ def car_averages(bench: Workbench) -> Reproduction:
     mean, median = np.mean(list(_cars(bench).splits["test"].map(shares_in_cube)), 0).tolist()
     rows = {"mean": [mean, 0.75], "median": [median, 0.76]}
     shares = Table("A colour box's pixels that lie in the cube of its average", ["ours", "published"], rows)
-    claim = Claim("Mean and median of a colour box differ by under 3 points", 0.03 - abs(median - mean), noise=0.01)
+    claim = Claim("Mean and median of a colour box differ by under 3 points", 0.03 - abs(median - mean))
     scores = {f"{average} of the whole car": _without_network(bench, average) for average in _AVERAGES}
     result = _result(bench, scores, published_aucs={}, claims=[claim])
     return dataclasses.replace(result, protocol=_DERIVED, tables=[shares, *result.tables])

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from hueproof.errors import unknown
 
-Scale = Literal["quick", "paper", "smoke"]
+Scale = Literal["quick", "thorough", "paper", "smoke"]
 
 _EQUIVARIANCE = "Abbring et al., Beyond RGB"
 _CHANNELS = "On the ability of CNNs to extract color-invariant intensity-based features"
@@ -43,6 +43,7 @@ _MODULES = {
         "hsv-hue-saturation": "Hue and saturation together",
         "saturation-settings": "The number of saturation shifts, and the bounds of jitter",
         "camelyon17": "Saturation on tumour patches, from your own copy",
+        "mitoses": "The same comparison on mitotic figures from five scanners",
     },
     ("channels", _CHANNELS): {
         "channels": "Train on one set of channels and test on the others, with our symmetries too",

@@ -11,9 +11,8 @@ from hueproof.reporting.reproduction import Chart, Claim, Reproduction, Table, l
 
 _SETS = {"MNIST": "mnist", "Fashion-MNIST": "fashion-mnist"}
 _KINDS: tuple[Channels, ...] = ("green", "one-channel", "three-channels")
-_QUICK_WIDTHS = {"vgg": 16, "resnet18": 16, "resnext29": 4, "densenet40": 8}
-_QUICK_TESTED = 1000
-_ALL_TESTED = 10_000
+_STUDY_NETWORK = "vgg-keras"
+_QUICK_WIDTHS = {_STUDY_NETWORK: 16, "resnet18": 16, "resnext29": 4, "densenet40": 8}
 
 
 class _Accuracies(NamedTuple):
@@ -23,22 +22,31 @@ class _Accuracies(NamedTuple):
     one_channel: float
     three_channels: float
 
+    @property
+    def on_other_channels(self) -> float:
+        return (self.one_channel + self.three_channels) / 2
+
 
 _PUBLISHED_ON_GREEN = _Accuracies(0.99, 0.40, 0.21)
 _Results = dict[str, dict[str, _Accuracies]]  # by data set, and then by network
 
 
 def _data(bench: Workbench, name: str, kind: Channels) -> Data:
-    grey = bench.reduced(name, bench.standard(name), train=3000, test=_QUICK_TESTED)
+    grey = bench.reduced(name, bench.standard(name), train=3000, test=1000)
     return bench.once((name, kind), lambda: in_channels(grey, kind))
 
 
+def _epochs(bench: Workbench) -> int:
+    return bench.pick(quick=3, thorough=12, paper=50)
+
+
 def _audits(
-    bench: Workbench, name: str, trained_on: Channels = "green", model: str = "vgg", **settings: Any
+    bench: Workbench, name: str, trained_on: Channels = "green", model: str = _STUDY_NETWORK, **settings: Any
 ) -> dict[str, AuditResult]:
     """A network that was trained on one kind of picture, on each of the three."""
-    schedule = bench.pick(quick={"epochs": 3, "batch_size": 32, "width": _QUICK_WIDTHS[model]}, paper={"epochs": 50})
-    run = bench.train(_data(bench, name, trained_on), model=model, augment="none", **schedule, **settings)
+    narrowed = bench.pick(quick={"batch_size": 32, "width": _QUICK_WIDTHS[model]}, paper={})
+    data = _data(bench, name, trained_on)
+    run = bench.train(data, model=model, augment="none", epochs=_epochs(bench), **narrowed, **settings)
     return {kind: bench.audit(run, _data(bench, name, kind)) for kind in _KINDS}
 
 
@@ -62,14 +70,10 @@ def _tables(results: _Results, published_on_mnist: Mapping[str, _Accuracies]) ->
 
 def _protocol(bench: Workbench) -> str:
     return bench.pick(
-        quick="Narrower networks, for 3 epochs on 3,000 pictures, tested on 1,000. The study trains for 50 epochs on "
-        "all.",
+        quick=f"Narrower networks, for {_epochs(bench)} epochs on 3,000 pictures, tested on 1,000. The study trains "
+        "for 50 epochs on all.",
         paper="50 epochs, scored with the last weights; the study keeps those that are best on validation.",
     )
-
-
-def _claim(bench: Workbench, text: str, higher: float, lower: float) -> Claim:
-    return Claim.of_accuracies(text, higher, lower, pictures=bench.count(_QUICK_TESTED) or _ALL_TESTED)
 
 
 def channels(bench: Workbench) -> Reproduction:
@@ -87,24 +91,29 @@ def channels(bench: Workbench) -> Reproduction:
         "Ours: three hues carry over from green alone": (ours.one_channel, digits.one_channel),
     }
     published = {"trained on green": _PUBLISHED_ON_GREEN, "trained on one-channel": _Accuracies(0.99, 0.99, 0.97)}
-    claims = [_claim(bench, text, higher, lower) for text, (higher, lower) in comparisons.items()]
+    claims = [Claim(text, lead=higher - lower) for text, (higher, lower) in comparisons.items()]
     return Reproduction(_protocol(bench), _tables(results, published), claims)
 
 
 def channel_norms(bench: Workbench) -> Reproduction:
-    results = _measure(bench, {"batch": {}, "layer": {"norm": "layer"}, "instance": {"norm": "instance"}})
+    networks = {
+        "batch": {},
+        "layer": {"norm": "pixel"},  # which is what Keras calls layer norm
+        "layer, over the whole picture": {"norm": "layer"},
+        "instance": {"norm": "instance"},
+    }
+    results = _measure(bench, networks)
     claims = [
-        _claim(
-            bench,
+        Claim(
             f"On {title}, layer norm carries over better than {other} norm",
-            higher=by_norm["layer"].one_channel,
-            lower=by_norm[other].one_channel,
+            lead=by_norm["layer"].on_other_channels - by_norm[other].on_other_channels,
         )
         for title, by_norm in results.items()
         for other in ("batch", "instance")
     ]
     tables = _tables(results, {"batch": _PUBLISHED_ON_GREEN})
-    return Reproduction(f"Trained on green. {_protocol(bench)}", tables, claims)
+    remark = "Trained on green. As in Keras, each norm follows its ReLU, and layer norm is over each pixel's channels."
+    return Reproduction(f"{remark} {_protocol(bench)}", tables, claims)
 
 
 def channel_architectures(bench: Workbench) -> Reproduction:
@@ -113,7 +122,7 @@ def channel_architectures(bench: Workbench) -> Reproduction:
     for title, by_model in results.items():
         steadiest = min(by_model.values(), key=lambda each: each.green - each.one_channel)
         text = f"On {title}, every architecture loses accuracy on other channels"
-        claims.append(_claim(bench, text, higher=steadiest.green, lower=steadiest.one_channel))
+        claims.append(Claim(text, lead=steadiest.green - steadiest.one_channel))
     protocol = f"Trained on green. The choice of architectures is ours. {_protocol(bench)}"
     return Reproduction(protocol, _tables(results, {}), claims)
 
@@ -132,8 +141,8 @@ def channel_confidence(bench: Workbench) -> Reproduction:
         protocol=f"The network trained on green digits. {_protocol(bench)}",
         tables=[Table("Mean confidence by the kind of test picture", ["when right", "when wrong"], confidence)],
         claims=[
-            Claim("Wrong answers are more confident on unfamiliar channels", lead=rise, noise=0.05),
-            Claim("Some digits survive far better than others", lead=max(unfamiliar) - min(unfamiliar), noise=0.25),
+            Claim("Wrong answers are more confident on unfamiliar channels", lead=rise),
+            Claim("Some digits survive over 25 points better than others", max(unfamiliar) - min(unfamiliar) - 0.25),
         ],
         charts=[Chart("Accuracy by digit", across="Digit", up="Accuracy", lines=by_digit)],
     )

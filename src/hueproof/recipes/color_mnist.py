@@ -13,15 +13,24 @@ _SHARED = {"model": "cnn7", "optimizer": "adam", "augment": "none"}
 _PAPER = {"epochs": 1000, "batch_size": 256, "learning_rate": 0.001}
 _PLAIN: dict[str, Any] = {"width": 20}
 _EQUIVARIANT: dict[str, Any] = {"symmetry": "hue3", "width": 17, "head": "flatten"}
-_PROTOCOL = (
-    "The seven-layer network with Adam and one cycle, scored with its last weights. The study picks the best "
-    "epoch on test data."
-)
 
 
 class _Network(NamedTuple):
     settings: dict[str, Any]
     published: float | None = None
+
+
+def _schedule(bench: Workbench, *, quick_epochs: int, thorough_epochs: int, batch_size: int) -> dict[str, Any]:
+    short = {"epochs": quick_epochs, "batch_size": batch_size, "learning_rate": 0.01}
+    return bench.pick(quick=short, thorough=short | {"epochs": thorough_epochs}, paper=_PAPER)
+
+
+def _protocol(bench: Workbench, schedule: dict[str, Any], data: Data) -> str:
+    rate = bench.pick(quick=" in place of 1,000, at ten times the rate", paper="")
+    return (
+        f"The seven-layer network with Adam and one cycle, for {schedule['epochs']:,} epochs{rate}. It is scored with "
+        f"its last weights on {len(data.splits['test']):,} digits. The study picks the best epoch on test data."
+    )
 
 
 def _by_rarity(run: Run, train: Pictures) -> Line:
@@ -38,19 +47,16 @@ def _long_tail(bench: Workbench, networks: dict[str, _Network], claim: str) -> R
     """The claim is that the second network beats the first."""
     whole = bench.once("long tail", lambda: long_tailed_color_mnist(bench.standard("mnist")))
     data = bench.reduced("long-tail", whole, test=3000)
-    schedule = bench.pick(quick={"epochs": 20, "batch_size": 64, "learning_rate": 0.01}, paper=_PAPER)
+    schedule = _schedule(bench, quick_epochs=20, thorough_epochs=100, batch_size=64)
     runs = {name: bench.train(data, **_SHARED, **schedule, **each.settings) for name, each in networks.items()}
     first, second, *_ = (run.accuracy["test"] for run in runs.values())
     rows = {name: [run.accuracy["test"], networks[name].published] for name, run in runs.items()}
     lines = {name: _by_rarity(run, data.splits["train"]) for name, run in runs.items()}
-    length = bench.pick(
-        quick="20 epochs in place of 1,000, at ten times the rate; 3,000 test digits.", paper="1,000 epochs."
-    )
     across = "Class, from the commonest to the rarest"
     return Reproduction(
-        protocol=f"{_PROTOCOL} {length}",
+        protocol=_protocol(bench, schedule, data),
         tables=[Table("Test accuracy", ["ours", "published"], rows)],
-        claims=[Claim.of_accuracies(claim, higher=second, lower=first, pictures=len(data.splits["test"]))],
+        claims=[Claim(claim, lead=second - first)],
         charts=[Chart("Accuracy by class", across=across, up="Accuracy", lines=lines)],
     )
 
@@ -70,8 +76,9 @@ def long_tail_controls(bench: Workbench) -> Reproduction:
 
 
 def biased(bench: Workbench) -> Reproduction:
-    spreads = bench.pick(quick=[0, 48, None], paper=[0, 24, 48, 72, 96, 120, None])  # None is uniform
-    schedule = bench.pick(quick={"epochs": 8, "batch_size": 32, "learning_rate": 0.01}, paper=_PAPER)
+    uniform = None
+    spreads = bench.pick(quick=[0, 48, uniform], thorough=[0, uniform], paper=[0, 24, 48, 72, 96, 120, uniform])
+    schedule = _schedule(bench, quick_epochs=8, thorough_epochs=40, batch_size=32)
     networks = {"plain": _PLAIN, "equivariant": _EQUIVARIANT, "invariant": _EQUIVARIANT | {"head": "max"}}
     accuracy: dict[str, list[float]] = {name: [] for name in networks}
     mnist = bench.standard("mnist")
@@ -82,19 +89,17 @@ def biased(bench: Workbench) -> Reproduction:
         for name, settings in networks.items():
             accuracy[name].append(bench.train(data, **_SHARED, **schedule, **settings).accuracy["test"])
 
-    pictures = len(data.splits["test"])
     plain, equivariant, invariant = accuracy.values()
     columns = ["uniform" if spread is None else f"{spread}°" for spread in spreads]
     degrees = [180 if spread is None else spread for spread in spreads]
     lines = {name: (degrees, scores) for name, scores in accuracy.items()}
-    length = bench.pick(quick="8 epochs, three of the seven spreads, and 2,000 test digits.", paper="1,000 epochs.")
     return Reproduction(
-        protocol=f"{_PROTOCOL} The equivariance study does not repeat this experiment of Lengyel et al., so no figure "
-        f"stands beside ours. {length}",
+        protocol=f"{_protocol(bench, schedule, data)} The equivariance study does not repeat this experiment of "
+        "Lengyel et al., so no figure stands beside ours.",
         tables=[Table("Test accuracy by the spread of hue", columns, accuracy)],
         claims=[
-            Claim.of_accuracies("Invariance hurts where hue is the label", equivariant[0], invariant[0], pictures),
-            Claim.of_accuracies("Equivariance helps where hue is noise", equivariant[-1], plain[-1], pictures),
+            Claim("Invariance hurts where hue is the label", lead=equivariant[0] - invariant[0]),
+            Claim("Equivariance helps where hue is noise", lead=equivariant[-1] - plain[-1]),
         ],
         charts=[Chart("Test accuracy", across="Spread of hue (°; 180 stands for uniform)", up="Accuracy", lines=lines)],
     )

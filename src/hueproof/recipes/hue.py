@@ -136,23 +136,13 @@ def stages(bench: Workbench) -> Reproduction:
 
     flowers_plain, *_, flowers_equivariant = accuracy["Flowers-102 + jitter"]
     stl_plain, *_, stl_equivariant = accuracy["STL-10 + jitter"]
-    pictures = len(sets["STL-10"].splits["test"])
+    flowers_gain = flowers_equivariant - flowers_plain
+    stl_gain = stl_equivariant - stl_plain
+    selectivity_lead = selectivity["Flowers-102"] - selectivity["STL-10"]
     claims = [
-        Claim(
-            "Flowers-102 is the more colour-selective set",
-            lead=selectivity["Flowers-102"] - selectivity["STL-10"],
-            noise=0.05,
-            style=".2f",
-        ),
-        Claim.of_accuracies(
-            "With jitter, equivariant stages help on Flowers-102", flowers_equivariant, flowers_plain, pictures
-        ),
-        Claim.of_accuracies(
-            "Equivariant stages help more on Flowers-102 than on STL-10",
-            higher=stl_plain + flowers_equivariant - flowers_plain,
-            lower=stl_equivariant,
-            pictures=pictures // 2,  # four accuracies vary, and not two
-        ),
+        Claim("Flowers-102 is the more colour-selective set", selectivity_lead, style=".2f"),
+        Claim("With jitter, equivariant stages help on Flowers-102", flowers_gain),
+        Claim("Equivariant stages help more on Flowers-102 than on STL-10", flowers_gain - stl_gain),
     ]
     beside_published = {name: [selectivity[name], _PUBLISHED_SELECTIVITY[name]] for name in sets}
     gains = {name: (counts, [score - row[0] for score in row]) for name, row in accuracy.items()}

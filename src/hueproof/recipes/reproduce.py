@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import importlib
 import platform
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import get_args
 
@@ -15,11 +15,13 @@ from hueproof.errors import InputError, unknown
 from hueproof.files import PathLike
 from hueproof.outputs import MARK, output_folder
 from hueproof.recipes.catalogue import RECIPES, Scale, check_recipes
+from hueproof.recipes.seeds import over_seeds
 from hueproof.recipes.workbench import Workbench
 from hueproof.reporting.reproduction import Reproduction, write_reproduction
 from hueproof.settings import Settings
 
 _KIND = "reproduce"
+_USUAL_SEEDS = 3
 _SMOKE_PROTOCOL = "One step on a dozen pictures, to check that the recipe runs. Its figures mean nothing."
 
 
@@ -49,10 +51,12 @@ def _claimed(bench: Workbench) -> Iterator[None]:
                     folder.rmdir()
 
 
-def _run_recipe(name: str, bench: Workbench) -> Reproduction:
+def _run_recipe(name: str, benches: Sequence[Workbench]) -> Reproduction:
+    """There is a workbench for each seed."""
     entry = RECIPES[name]
     recipe = getattr(importlib.import_module(f"hueproof.recipes.{entry.module}"), name.replace("-", "_"))
-    found: Reproduction = recipe(bench)
+    found = over_seeds([recipe(bench) for bench in benches])
+    bench = benches[0]
     page = f"{name}.html"
     result = dataclasses.replace(
         found,
@@ -61,6 +65,7 @@ def _run_recipe(name: str, bench: Workbench) -> Reproduction:
         source=entry.source,
         scale=bench.scale,
         seed=bench.seed,
+        seeds=len(benches),
         hardware=_hardware(),
         report=str(bench.folder / page),
     )
@@ -75,23 +80,29 @@ def reproduce_each(
     out: PathLike,
     *,
     seed: int = 0,
+    seeds: int | None = None,
     data: PathLike | None = None,
     device: str | None = None,
 ) -> Iterator[Reproduction]:
     """Several recipes in turn, which share what they have loaded and measured."""
     names = list(names)
     check_recipes(names)
-    Settings(seed=seed)  # which checks it
+    if seeds is None:
+        seeds = 1 if scale == "smoke" else _USUAL_SEEDS
+    if seeds < 1:
+        raise InputError(f"seeds must be at least 1, not {seeds}")
+    for each in (seed, seed + seeds - 1):
+        Settings(seed=each)  # which checks it
     if scale not in get_args(Scale):
         raise unknown("scale", scale, get_args(Scale))
     root = None if data is None else Path(data).expanduser()
     if root is not None and not root.is_dir():
         raise InputError(f"{data} is not a folder")
     folder = Path(out).expanduser() / (scale if seed == 0 else f"{scale}-seed{seed}")
-    bench = Workbench(scale, folder, seed, root)
+    benches = [Workbench(scale, folder, each, root) for each in range(seed, seed + seeds)]
     for name in names:
-        with processes.on_device(device), _claimed(bench):
-            result = _run_recipe(name, bench)
+        with processes.on_device(device), _claimed(benches[0]):
+            result = _run_recipe(name, benches)
         yield result
 
 
@@ -101,6 +112,7 @@ def reproduce(
     out: PathLike = "hueproof-reproduce",
     *,
     seed: int = 0,
+    seeds: int | None = None,
     data: PathLike | None = None,
     device: str | None = None,
 ) -> Reproduction:
@@ -108,11 +120,13 @@ def reproduce(
 
     Args:
         name: One of those that `hueproof reproduce --list` shows.
-        scale: `quick` takes minutes, `paper` is the published protocol, and `smoke` only checks that it runs.
+        scale: `quick` takes minutes, `thorough` trains the same small networks for much longer, `paper` is the
+            published protocol, and `smoke` only checks that it runs.
         out: Recipes that are given the same folder share their trained runs, and resume them.
-        seed: Of every run.
+        seed: The first seed. A seed draws the samples of pictures, the first weights and the augmentation.
+        seeds: How many to run. Claims are judged by their spread. By default 3, and 1 at the scale `smoke`.
         data: The folder that holds the data sets. By default, `HUEPROOF_DATA`.
         device: Where networks train and run. By default a GPU, if there is one.
     """
-    (result,) = reproduce_each([name], scale, out, seed=seed, data=data, device=device)
+    (result,) = reproduce_each([name], scale, out, seed=seed, seeds=seeds, data=data, device=device)
     return result

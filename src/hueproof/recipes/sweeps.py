@@ -13,8 +13,9 @@ from hueproof.training import Run
 Networks = Mapping[str, Mapping[str, Any]]  # the settings of each, by its name
 
 _QUICK_WIDTH = 16
-_QUICK_SIDE = 24
+_QUICK_SIDE = 16
 _QUICK = {"model": "cnn4", "epochs": 12, "learning_rate": 0.008}
+_THOROUGH = _QUICK | {"epochs": 45, "learning_rate": 0.012}
 _PAPER = {
     "model": "resnet18",
     "size": 224,
@@ -25,11 +26,15 @@ _PAPER = {
 }
 
 
+def _schedule(bench: Workbench) -> Mapping[str, Any]:
+    return bench.pick(quick=_QUICK, thorough=_THOROUGH, paper=_PAPER)
+
+
 def protocol(bench: Workbench) -> str:
     return bench.pick(
-        quick="A four-layer network at 24 px for 12 epochs, on about 2,000 training and 1,000 test pictures, with "
-        "coarser sweeps. The study trains ResNet-18 at 224 px for 200 epochs, so only the order of the networks can "
-        "be compared.",
+        quick=f"A four-layer network at {_QUICK_SIDE} px for {_schedule(bench)['epochs']} epochs, on up to about 2,000 "
+        "training and 1,000 test pictures, with coarser sweeps. The study trains ResNet-18 at 224 px for 200 epochs, "
+        "so only the order of the networks can be compared.",
         paper="ResNet-18 at 224 px for 200 epochs, with Adam and one cycle, scored with its last weights.",
     )
 
@@ -56,7 +61,7 @@ def _quick_width(settings: Mapping[str, Any], full_width: bool) -> int:
 
 def trained(bench: Workbench, data: Data, full_width: bool = False, **settings: Any) -> Run:
     """Unless `full_width`, an equivariant network is narrowed to the plain one's parameters."""
-    chosen = bench.pick(quick=_QUICK, paper=_PAPER) | settings
+    chosen = {**_schedule(bench), **settings}
     if bench.scale != "paper":
         chosen["width"] = _quick_width(settings, full_width)
     elif full_width:
@@ -90,7 +95,6 @@ class Comparison:
         self.published = published
         self.unshifted = {name: audit.score for name, audit in audits.items()}
         self.sweeps = {name: audit.sweeps[probe] for name, audit in audits.items()}
-        self.pictures = len(data.splits["test"])
 
     def mean(self, name: str) -> float:
         return self.sweeps[name].mean
@@ -98,7 +102,7 @@ class Comparison:
     def claim(self, text: str, *, higher: str | float, lower: str | float) -> Claim:
         """That one accuracy is above another. A network's name stands for its mean over the sweep."""
         first, second = (self.mean(each) if isinstance(each, str) else each for each in (higher, lower))
-        return Claim.of_accuracies(text, first, second, self.pictures)
+        return Claim(text, lead=first - second)
 
     def _table(self) -> Table:
         columns = ["unshifted", "mean", "worst"]

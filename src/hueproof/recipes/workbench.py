@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+from hueproof import processes
 from hueproof.auditing import AuditResult, audit
 from hueproof.data import Data, Pictures, load_data
 from hueproof.errors import InputError
@@ -29,6 +30,7 @@ class Workbench:
 
     Attributes:
         folder: Where pages and runs go.
+        seed: Draws the samples, and seeds every run.
         root: The folder of data sets, if the user named one.
     """
 
@@ -38,8 +40,15 @@ class Workbench:
     root: Path | None = None
     _kept: dict[Any, Any] = field(default_factory=dict)
 
-    def pick(self, *, quick: T, paper: T) -> T:
-        return paper if self.scale == "paper" else quick
+    def pick(self, *, quick: T, paper: T, thorough: T | None = None) -> T:
+        """A thorough trial has the quick one's value unless it is given its own."""
+        if self.scale == "paper":
+            return paper
+        return thorough if self.scale == "thorough" and thorough is not None else quick
+
+    @property
+    def fastest_precision(self) -> str:
+        return "bfloat16" if processes.has_fast_bfloat16(processes.start()) else "float32"
 
     def once(self, key: Any, make: Callable[[], T]) -> T:
         """What `make` gave the first time that it was asked for under this key."""
@@ -53,7 +62,7 @@ class Workbench:
 
     def sample(self, pictures: Pictures, quick: int | None) -> Pictures:
         """As many pictures as the scale takes. The classes keep their shares, as the long tail needs."""
-        return pictures.sample(self.count(quick), proportional=True)
+        return pictures.sample(self.count(quick), self.seed, proportional=True)
 
     def path(self, name: str) -> Path:
         """A data set's folder."""

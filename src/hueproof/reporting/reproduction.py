@@ -1,7 +1,6 @@
 """A reproduced experiment: its tables, charts and claims, as a page and as JSON."""
 
 import dataclasses
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -50,25 +49,30 @@ class Chart:
 
 @dataclass
 class Claim:
-    """`lead` is by how much the measurement favours the claim, and `noise` how much of that chance could explain."""
+    """A source's claim, and how it fared.
+
+    Attributes:
+        lead: By how much the measurement favours the claim, as the mean over seeds.
+        noise: How much of that chance could explain. It is None after a single seed. A recipe sets it only where all
+            seeds share a few test pictures, whose luck their spread cannot show.
+        leads: Each seed's lead.
+    """
 
     text: str
     lead: float
-    noise: float
+    noise: float | None = None
     style: str = ".1%"
-
-    @classmethod
-    def of_accuracies(cls, text: str, higher: float, lower: float, pictures: int) -> "Claim":
-        """The noise is a 95% interval for the sample, widened by two points for the luck of a single seed."""
-        variance = (higher * (1 - higher) + lower * (1 - lower)) / pictures
-        return cls(text, higher - lower, math.hypot(1.96 * math.sqrt(abs(variance)), 0.02))
+    leads: Sequence[float] = ()
 
     @property
     def verdict(self) -> Literal["held", "failed", "cannot be told"]:
-        return "held" if self.lead > self.noise else "failed" if self.lead < -self.noise else "cannot be told"
+        if self.noise is None or abs(self.lead) <= self.noise:
+            return "cannot be told"
+        return "held" if self.lead > 0 else "failed"
 
     def __str__(self) -> str:
-        return f"{self.verdict.capitalize()}: {self.text} ({self.lead:+{self.style}} ± {self.noise:{self.style}})"
+        chance = "from one seed" if self.noise is None else f"± {self.noise:{self.style}}"
+        return f"{self.verdict.capitalize()}: {self.text} ({self.lead:+{self.style}} {chance})"
 
 
 @dataclass
@@ -77,8 +81,10 @@ class Reproduction:
 
     Attributes:
         protocol: What was run, and how that differs from the source.
-        tables: Our figures, beside the source's where it gives any.
+        tables: Our figures as means over the seeds, beside the source's where it gives any.
         claims: Whether each of the source's claims held.
+        seed: The first seed.
+        seeds: How many were run.
         report: The path of the page.
     """
 
@@ -90,6 +96,7 @@ class Reproduction:
     source: str = ""
     scale: str = ""
     seed: int = 0
+    seeds: int = 1
     hardware: str = ""
     report: str = ""
 
