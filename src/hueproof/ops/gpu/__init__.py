@@ -1,0 +1,1 @@
+"""Triton kernels for NVIDIA GPUs, and the operations that are made of them."""
