@@ -236,6 +236,7 @@ def views(board):
             count // torch.get_num_threads(),
             num_workers=torch.get_num_threads(),
             persistent_workers=True,
+            multiprocessing_context="fork",  # a lambda cannot be pickled
             collate_fn=lambda chosen, view=v2.Compose(steps): len([view(image) for image in chosen * 2]),  # noqa: B008
         )
         times = race(

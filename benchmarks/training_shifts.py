@@ -14,17 +14,17 @@ import json
 import multiprocessing
 import os
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import torch
+from timing import race
 from torchvision.transforms import v2
 
 import hueproof
-from hueproof import training
+from hueproof import processes, training
 from hueproof.data import Data, to_bytes
 from hueproof.data.sources import InMemory
 from hueproof.ops.plain_convolution import fast_convolutions
@@ -97,7 +97,12 @@ PEERS = {
     "sat5": Contender({"symmetry": "sat5"}),
 }
 CONTENDERS = {
-    "dusk": {"against camera": Contender({"against": "camera"}), **PEERS},
+    "dusk": {
+        "against camera": Contender({"against": "camera"}),
+        **PEERS,
+        "exposure3": Contender({"symmetry": "exposure3:-2..2"}),
+        "white-balance3": Contender({"symmetry": "white-balance3:-100..100"}),
+    },
     "scanners": {
         "against stain": Contender({"against": "stain"}),
         **PEERS,
@@ -153,16 +158,16 @@ def stain_normalised(train, scored):
 
 
 def step_time(symmetry):
-    """Of one training step on one CPU core, in float32."""
-    network = hueproof.create_model(MODEL, 2, symmetry)
-    images = torch.rand(16, 3, 96, 96)
-    times = []
-    for _ in range(4):
-        started = time.process_time()
+    """Of one training step in float32, on the GPU or on one core."""
+    device = processes.start()
+    network = hueproof.create_model(MODEL, 2, symmetry).to(device)
+    images = torch.rand(16, 3, 96, 96, device=device)
+
+    def step():
         with fast_convolutions(network):
             network(images).sum().backward()
-        times.append(time.process_time() - started)
-    return min(times)
+
+    return race(step)[0]
 
 
 def start_worker(step_times):
@@ -241,7 +246,13 @@ if __name__ == "__main__":
     options = parser.parse_args()
     options.results.parent.mkdir(parents=True, exist_ok=True)
     torch.set_num_threads(1)
-    groups = [name for name in ("hue3", "sat5") if not options.only or name in options.only]
+    groups = {
+        contender.settings["symmetry"]
+        for problem in options.problems
+        for name, contender in CONTENDERS[problem].items()
+        if "symmetry" in contender.settings and (not options.only or name in options.only)
+    }
     step_times = {name: step_time(name) / step_time("none") for name in groups}
+    print("Steps beside the plain network's:", ", ".join(f"{name} {x:.2f}" for name, x in step_times.items()))
     with multiprocessing.get_context("spawn").Pool(options.workers, start_worker, [step_times]) as workers:
         compare(Results(options.results, workers), options.problems, options.small, options.only)

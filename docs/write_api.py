@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import re
+from annotationlib import Format
 from pathlib import Path
 
 MODULES = ("", ".color", ".transforms", ".nn", ".data", ".models", ".colors", ".boundaries")
@@ -16,7 +17,7 @@ Each public name with its arguments and the start of its docstring; `help(NAME)`
 def arguments(thing):
     if issubclass(thing if inspect.isclass(thing) else object, Exception) or inspect.isabstract(thing):
         return ""
-    signature = inspect.signature(thing)
+    signature = inspect.signature(thing, annotation_format=Format.FORWARDREF)
     bare = [part.replace(annotation=part.empty) for part in signature.parameters.values()]
     return str(inspect.Signature(bare)).replace("<factory>", "...")
 

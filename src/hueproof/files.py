@@ -70,7 +70,7 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path} is not valid JSON: {error.msg} on line {error.lineno}") from None
     except InputError:
         raise
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         raise InputError(f"{path} is nested too deeply, or holds a number that is too long") from None
 
 

@@ -71,17 +71,17 @@ class Framing:
             raise unknown("fit", self.fit, get_args(Fit))
 
     @classmethod
-    def square(cls, side: int) -> "Framing":
+    def square(cls, side: int) -> Framing:
         """The central square of the picture."""
         return cls((side, side), side)
 
     @classmethod
-    def squash(cls, height: int, width: int, interpolation: Interpolation = "bilinear") -> "Framing":
+    def squash(cls, height: int, width: int, interpolation: Interpolation = "bilinear") -> Framing:
         """The whole picture, whatever that does to its shape."""
         return cls((height, width), (height, width), interpolation)
 
     @classmethod
-    def from_json(cls, document: dict[str, Any]) -> "Framing":
+    def from_json(cls, document: dict[str, Any]) -> Framing:
         fields: dict[str, Any] = {
             key: tuple(each) if isinstance(each, list) else each for key, each in document.items()
         }

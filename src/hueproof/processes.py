@@ -7,14 +7,13 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
 
 from hueproof.errors import InputError
 
-T = TypeVar("T")
 _SECONDS_TO_LEAVE = 1.0
 
 
@@ -83,7 +82,7 @@ def my_part(total: int) -> slice:
     return slice(total * rank() // count(), total * (rank() + 1) // count())
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Every process's value, in order."""
     if count() == 1:
         return [value]
@@ -120,7 +119,7 @@ def join_rows(rows: Tensor, total: int) -> Tensor:
     )
 
 
-def on_each(work: Callable[[], T]) -> list[T]:
+def on_each[T](work: Callable[[], T]) -> list[T]:
     """Do `work` in every process. All get all the results, or the first error, so that none is left waiting."""
     if count() == 1:
         return [work()]
@@ -136,7 +135,7 @@ def on_each(work: Callable[[], T]) -> list[T]:
     return outcomes
 
 
-def on_main(work: Callable[[], T]) -> T:
+def on_main[T](work: Callable[[], T]) -> T:
     """Do `work` in the first process only. All get its result, or its error, so that none is left waiting."""
     results: list[Any] = on_each(work if rank() == 0 else lambda: None)  # type: ignore[arg-type,return-value]
     return results[0]

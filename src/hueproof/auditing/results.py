@@ -226,7 +226,7 @@ class AuditResult:
     embeddings: EmbeddingBias | None = None
     shape: ShapeBias | None = None
     shortcuts: Shortcuts | None = None
-    beside: list["AuditResult"] = field(default_factory=list)
+    beside: list[AuditResult] = field(default_factory=list)
     gap: GapSet | None = None
     notes: list[str]
     seconds: float = 0.0

@@ -43,7 +43,7 @@ class Detector:
     combiner: Combiner | None
 
     @classmethod
-    def of(cls, method: str, space: str, model: PathLike | None, device: str | None) -> "Detector":
+    def of(cls, method: str, space: str, model: PathLike | None, device: str | None) -> Detector:
         """Check the options, and load the network if the method has one."""
         if method not in METHODS:
             raise unknown("method", method, METHODS)

@@ -114,7 +114,7 @@ class Clusters:
     space: str
 
     @classmethod
-    def fit(cls, image: Tensor, space: str = "lab") -> "Clusters":
+    def fit(cls, image: Tensor, space: str = "lab") -> Clusters:
         if space not in SPACES:
             raise unknown("colour space", space, SPACES)
         area = image[0].numel()

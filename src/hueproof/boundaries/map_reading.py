@@ -113,7 +113,7 @@ class Encoding:
     notes: list[str]
 
     @classmethod
-    def of(cls, paths: list[Path], polarity: Polarity | None) -> "Encoding":
+    def of(cls, paths: list[Path], polarity: Polarity | None) -> Encoding:
         if polarity not in (None, *get_args(Polarity)):
             raise unknown("polarity", str(polarity), get_args(Polarity))
         medians = {}

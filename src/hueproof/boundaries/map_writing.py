@@ -30,7 +30,7 @@ class MapPlan:
     inputs: list[object]
 
     @classmethod
-    def of(cls, images: PictureFiles) -> "MapPlan":
+    def of(cls, images: PictureFiles) -> MapPlan:
         given = [images] if isinstance(images, str | os.PathLike | Data) else list(images)
         if not given:
             raise InputError("give at least one picture")

@@ -14,7 +14,7 @@ _GATE_FAILED = 1
 _MOST_GROUPS = 20  # the report has them all
 
 
-def say_scores(results: "list[AuditResult]") -> None:
+def say_scores(results: list[AuditResult]) -> None:
     """A row for each probe, and a column for each model."""
     first = results[0]
     lowest = [result.worst_of_each_probe() for result in results]
@@ -29,7 +29,7 @@ def say_scores(results: "list[AuditResult]") -> None:
     say_table([first.metric, *(result.model for result in results), "pictures"], rows)
 
 
-def _say_groups(result: "AuditResult") -> None:
+def _say_groups(result: AuditResult) -> None:
     rows = [
         [group.name, str(group.pictures), percent(group.score), percent(group.worst.score if group.worst else None)]
         for group in result.groups[:_MOST_GROUPS]

@@ -34,7 +34,7 @@ class _Settings(ColorSettings, Typed):
     __doc__ = ColorSettings.__doc__
 
 
-def _say_colors(results: "list[ObjectColors]") -> None:
+def _say_colors(results: list[ObjectColors]) -> None:
     has_classes = any(each.label for each in results)
     rows = (
         [

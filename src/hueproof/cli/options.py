@@ -60,7 +60,7 @@ class Loading:
     prompts: str | None = None
     base: str | None = None
 
-    def open(self, model: str) -> "LoadedModel":
+    def open(self, model: str) -> LoadedModel:
         from hueproof.models import load
 
         given = {name: value for name, value in asdict(self).items() if value is not None}

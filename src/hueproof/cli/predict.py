@@ -44,7 +44,7 @@ def predict(
         note(f"Wrote {out}")
 
 
-def _lines(answers: "Sequence[Answer]") -> Iterator[list[str]]:
+def _lines(answers: Sequence[Answer]) -> Iterator[list[str]]:
     for answer in answers:
         rows = [[name, percent(share), *(f"{side:.0f}" for side in box)] for name, share, *box in answer.rows()]
         nothing = ["(nothing)", *[""] * (len(answer.columns) - 1)]

@@ -42,19 +42,19 @@ class Reading:
         flags = {f"--{name.replace('_', '-')}": value for name, value in self.keywords().items()}
         return [word for flag, value in flags.items() for word in ([flag] if value is True else [flag, str(value)])]
 
-    def open(self, data: Any, **more: Any) -> "Data":
+    def open(self, data: Any, **more: Any) -> Data:
         """The data set. `more` are further arguments of `load_data`, of which those that are None are passed over."""
         from hueproof.data import load_data
 
         return load_data(data, **self.keywords() | {name: value for name, value in more.items() if value is not None})
 
-    def open_target(self, data: Any) -> "Data":
+    def open_target(self, data: Any) -> Data:
         """A second set beside the data, which needs no labels. Only the options for pixels apply to it."""
         from hueproof.data import load_target
 
         return load_target(data, as_stored=self.as_stored, bits=self.bits)
 
-    def open_pictures(self, data: Any) -> "Data":
+    def open_pictures(self, data: Any) -> Data:
         """A command's only set, where that needs no labels."""
         return self.open(data) if self.keywords().keys() - {"as_stored", "bits"} else self.open_target(data)
 

@@ -21,7 +21,7 @@ def _say_recipes(json: bool) -> None:
         say(*(f"  {name:24} {entry.summary}" for name, entry in RECIPES.items() if entry.source == source))
 
 
-def _say_result(result: "Reproduction") -> None:
+def _say_result(result: Reproduction) -> None:
     say(*map(str, result.claims), "", f"{result.name}: {result.protocol}", "")
     for table in result.tables:
         say_table([table.title, *table.columns], table.texts())

@@ -27,7 +27,7 @@ class _Settings(Settings, Typed):
     __doc__ = Settings.__doc__
 
 
-def _say_groups(run: "Run") -> None:
+def _say_groups(run: Run) -> None:
     """The training groups, which may be hundreds, are left to the report."""
     rows = [
         [split, name, str(figures["pictures"]), percent(figures["score"])]
@@ -41,7 +41,7 @@ def _say_groups(run: "Run") -> None:
         say_table(header, rows, left=2)
 
 
-def say_run(run: "Run", json: bool) -> None:
+def say_run(run: Run, json: bool) -> None:
     if json:
         fields = {name: value for name, value in run.to_json().items() if name != "confusions"}
         say_json({"run": str(run.folder), **fields})

@@ -55,7 +55,7 @@ class DrawnTable(NamedTuple):
     used: int  # a bit for each column that any picture drew
 
     @classmethod
-    def draw(cls, count: int, limits: np.ndarray, p: float, generator: torch.Generator | None) -> "DrawnTable":
+    def draw(cls, count: int, limits: np.ndarray, p: float, generator: torch.Generator | None) -> DrawnTable:
         device = "cpu" if generator is None else generator.device
         uniform = torch.rand(count, 2 * _COLUMN_COUNT + 1, generator=generator, dtype=torch.float32, device=device)
         return cls(*choose_parts(uniform.cpu().numpy(), limits, _OWNERS, _OVERRULED_BY, float(p)))

@@ -42,7 +42,7 @@ class ShiftFamily:
         if not all(0 <= chance <= 1 for chance in [self.p, *self.chances.values()]):
             raise InputError(f"chances are from 0 to 1, not p={self.p} and {self.chances}")
 
-    def with_ranges(self, overrides: Ranges | None) -> "ShiftFamily":
+    def with_ranges(self, overrides: Ranges | None) -> ShiftFamily:
         """The same family with some ranges replaced. A range of 0 leaves that part out."""
         given = parse_ranges(overrides)
         for name in given:

@@ -83,7 +83,7 @@ class ColorGroup:
                 self._filter_action(cycle)
 
     @classmethod
-    def of(cls, group: "ColorGroup | str") -> "ColorGroup":
+    def of(cls, group: ColorGroup | str) -> ColorGroup:
         """The group for a name such as `hue3`, `lab-hue4`, `val5:-0.5..1` or `hue3+sat3:hsv`."""
         if isinstance(group, ColorGroup):
             return group
@@ -109,7 +109,7 @@ class ColorGroup:
         space = spaces[0] if spaces else _usual_space(cycles)
         return cls(tuple(cycles), space, lifts[0] if lifts else _usual_lift(cycles, space))
 
-    def lifted_by(self, lift: Lift | None) -> "ColorGroup":
+    def lifted_by(self, lift: Lift | None) -> ColorGroup:
         if lift is not None and lift not in get_args(Lift):
             raise unknown("lift", lift, get_args(Lift))
         return dataclasses.replace(self, lift=lift or self.lift)

@@ -25,7 +25,7 @@ def _low_and_high(name: str, bounds: Bounds) -> tuple[float, float]:
     try:
         low, high = (-bounds, bounds) if isinstance(bounds, numbers.Real) else bounds  # type: ignore[misc]
         is_usable = -math.inf < low <= high < math.inf
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         is_usable = False
     if not is_usable:
         raise InputError(f"{name} jitter must be a positive number or run from low to high, not {bounds!r}")

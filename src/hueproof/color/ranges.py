@@ -43,7 +43,7 @@ def _ends(action: ColorAction, given: object) -> tuple[float, float]:
     else:
         try:
             low, high = map(float, given)  # type: ignore[call-overload]
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError("it must be a pair of numbers, or text such as '-2..1'") from None
     if not -math.inf < low <= high < math.inf:
         raise InputError("it must be finite and run from low to high")

@@ -24,7 +24,7 @@ class Symmetry:
     keeps_angle: bool = False  # the head is told the hue that the canonical form removed
 
     @classmethod
-    def of(cls, symmetry: "Symmetry | ColorGroup | str | None") -> "Symmetry":
+    def of(cls, symmetry: Symmetry | ColorGroup | str | None) -> Symmetry:
         if isinstance(symmetry, Symmetry):
             return symmetry
         if symmetry is None or isinstance(symmetry, ColorGroup):

@@ -33,7 +33,7 @@ class Boxes:
     def __len__(self) -> int:
         return len(self.corners)
 
-    def framed(self, scales: Sequence[float], offsets: Sequence[float], side: int) -> "Boxes":
+    def framed(self, scales: Sequence[float], offsets: Sequence[float], side: int) -> Boxes:
         """The boxes after a resize by `scales` and a square crop at `offsets`, both given across and then down."""
 
         def move(corners: Any) -> np.ndarray:

@@ -113,7 +113,7 @@ def profile_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform |
             renderingIntent=ImageCms.Intent.RELATIVE_COLORIMETRIC,
             flags=ImageCms.Flags.BLACKPOINTCOMPENSATION,
         )
-    except (OSError, ImageCms.PyCMSError):
+    except OSError, ImageCms.PyCMSError:
         return None
     if mode == "RGB":
         probe = (np.indices((6, 6, 6)).reshape(3, 1, -1).T * 51).astype(np.uint8)
@@ -138,7 +138,7 @@ def _measured(chromaticities: object, gamma: object) -> ColorSpace | None:
         exponent = None if gamma is None else float(gamma)  # type: ignore[arg-type]
         with np.errstate(all="ignore"):
             is_possible = min(points) >= 0 and max(points) <= 1 and np.linalg.cond(_to_cones(points)) < 1000
-    except (TypeError, ValueError, ZeroDivisionError):
+    except TypeError, ValueError, ZeroDivisionError:
         return None
     return ColorSpace(points, exponent) if is_possible and (exponent is None or 0.1 <= exponent <= 10) else None
 

@@ -60,25 +60,25 @@ class Folder:
     path: Path
     pictures: list[Path] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)  # that are not pictures
-    folders: list["Folder"] = field(default_factory=list)
+    folders: list[Folder] = field(default_factory=list)
 
     @property
     def name(self) -> str:
         return self.path.name
 
-    def child(self, names: Iterable[str]) -> "Folder | None":
+    def child(self, names: Iterable[str]) -> Folder | None:
         """The subfolder with the first of these names that there is, however it is spelled."""
         children = {plain_heading(folder.name): folder for folder in self.folders}
         return next((children[name] for name in names if name in children), None)
 
-    def descend(self, without: Collection["Folder"] = ()) -> Iterator["Folder"]:
+    def descend(self, without: Collection[Folder] = ()) -> Iterator[Folder]:
         """This folder and all below it."""
         yield self
         for folder in self.folders:
             if folder not in without:
                 yield from folder.descend(without)
 
-    def all_pictures(self, without: Collection["Folder"] = ()) -> list[Path]:
+    def all_pictures(self, without: Collection[Folder] = ()) -> list[Path]:
         found = [path for folder in self.descend(without) for path in folder.pictures]
         is_mixed = any(folder.pictures and folder.folders for folder in self.descend(without))
         return sorted(found, key=lambda path: path.parts) if is_mixed else found

@@ -47,7 +47,7 @@ def exif_of(image: Image.Image) -> Image.Exif:
         return Image.Exif()
     try:
         return Image.Image.getexif(image)  # PNG's own method would decode every pixel in search of a late chunk
-    except (SyntaxError, ValueError, TypeError, struct.error):  # viewers show a picture whose tags are damaged
+    except SyntaxError, ValueError, TypeError, struct.error:  # viewers show a picture whose tags are damaged
         return Image.Exif()
 
 

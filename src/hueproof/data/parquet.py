@@ -47,7 +47,7 @@ def _class_names(path: Path, schema: pa.Schema, column: str) -> list[str]:
     try:
         features = json.loads((schema.metadata or {}).get(b"huggingface", b"{}")).get("info", {}).get("features", {})
         return _names_in(features.get(column))
-    except (ValueError, AttributeError, RecursionError):
+    except ValueError, AttributeError, RecursionError:
         raise InputError(f"{path} has a damaged description of its columns") from None
 
 

@@ -4,7 +4,6 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -28,7 +27,6 @@ from hueproof.data.threads import map_on_threads
 from hueproof.errors import InputError, some, unknown
 from hueproof.framing import Framing
 
-T = TypeVar("T")
 LeftOut = dict[str, list[str]]  # names, by the reason
 
 _MOST_CLASSES = 10**6
@@ -79,7 +77,7 @@ class Pictures:
     decoding: Decoding = USUAL_DECODING
 
     @classmethod
-    def of(cls, source: Source, names: Sequence[str] | None = None) -> "Pictures":
+    def of(cls, source: Source, names: Sequence[str] | None = None) -> Pictures:
         """All of a source, with each picture's class by name."""
         indices = np.arange(len(source))
         if names is None:
@@ -90,7 +88,7 @@ class Pictures:
         return cls(source, indices, np.array([numbers[cleaned[name]] for name in names], np.int64), classes)
 
     @classmethod
-    def numbered(cls, source: Source, labels: Iterable[int], classes: Sequence[str] | None = None) -> "Pictures":
+    def numbered(cls, source: Source, labels: Iterable[int], classes: Sequence[str] | None = None) -> Pictures:
         """All of a source, with each picture's class by number."""
         numbers = np.asarray(labels)
         if numbers.shape != (len(source),) or numbers.dtype.kind not in "iu":
@@ -107,7 +105,7 @@ class Pictures:
         return cls(source, np.arange(len(source)), numbers.astype(np.int64), names)
 
     @classmethod
-    def tagged(cls, source: Source, tags: Sequence[Sequence[str]], classes: Sequence[str] = ()) -> "Pictures":
+    def tagged(cls, source: Source, tags: Sequence[Sequence[str]], classes: Sequence[str] = ()) -> Pictures:
         """All of a source, with any number of classes for each picture. If all have one, these are plain labels."""
         names = tuple(map(clean_name, classes)) or sort_classes(clean_name(tag) for row in tags for tag in row)
         numbers = {name: number for number, name in enumerate(names)}
@@ -168,7 +166,7 @@ class Pictures:
         trails = (self.source.folders(int(index)) for index in self.indices)
         return np.array([clean_name(trail[place]) if len(trail) >= abs(level) else "" for trail in trails], str)
 
-    def take(self, positions: np.ndarray | slice) -> "Pictures":
+    def take(self, positions: np.ndarray | slice) -> Pictures:
         """Some of the pictures, in their original order."""
         chosen = positions if isinstance(positions, slice) else np.sort(positions)
         return replace(
@@ -188,7 +186,7 @@ class Pictures:
             return np.random.default_rng(seed).permutation(len(self))
         return sampling.drawn_order(classes, seed, proportional)
 
-    def sample(self, count: int | None, seed: int = 0, *, proportional: bool = False) -> "Pictures":
+    def sample(self, count: int | None, seed: int = 0, *, proportional: bool = False) -> Pictures:
         """At most `count` pictures, with as many of each class as of any other, as far as the class has them.
 
         A `proportional` sample keeps the classes' shares instead, so that its accuracy estimates the whole set's.
@@ -209,7 +207,7 @@ class Pictures:
 
     def hold_out(
         self, count: int, seed: int = 0, keep_classes: bool = True, *, groups: np.ndarray | None = None
-    ) -> tuple["Pictures", "Pictures"]:
+    ) -> tuple[Pictures, Pictures]:
         """The rest, and `count` pictures in the proportions of the classes.
 
         Args:
@@ -232,10 +230,10 @@ class Pictures:
             held = order[:count]
         return self.take(np.setdiff1d(np.arange(len(self)), held)), self.take(held)
 
-    def without_labels(self) -> "Pictures":
+    def without_labels(self) -> Pictures:
         return Pictures(self.source, self.indices, columns=self.columns, decoding=self.decoding)
 
-    def with_classes(self, classes: tuple[str, ...]) -> "Pictures":
+    def with_classes(self, classes: tuple[str, ...]) -> Pictures:
         """The same pictures, labelled by the places of their class names in `classes`."""
         if not self.is_labelled or classes == self.classes:
             return self
@@ -260,7 +258,7 @@ class Pictures:
             masks=None if self.masks is None else RenumberedMasks(self.masks, numbers),
         )
 
-    def decoded(self, side: int) -> "Pictures":
+    def decoded(self, side: int) -> Pictures:
         """The same pictures in memory, as squares. Many runs on one small set then decode it only once.
 
         Boxes and masks are resized and cropped with their pictures.
@@ -287,7 +285,7 @@ class Pictures:
         framing = replace(Framing.square(side), interpolation="nearest")
         return np.asarray(framing.picture(Image.fromarray(self.mask_of(position))))
 
-    def followed_by(self, other: "Pictures") -> "Pictures":
+    def followed_by(self, other: Pictures) -> Pictures:
         """These pictures and then the others. Labels of a kind that only one side has are dropped."""
         if other.classes != self.classes:
             raise InputError("pictures can be joined only if their classes are the same")
@@ -329,7 +327,7 @@ class Pictures:
             return Framing(sizes[0], min(sizes[0]))
         return Framing.square(min(224, int(np.median(np.min(sizes, 1)))))
 
-    def map(self, function: Callable[[int, Image.Image], T], at_least: int | None = None) -> Iterator[T]:
+    def map[T](self, function: Callable[[int, Image.Image], T], at_least: int | None = None) -> Iterator[T]:
         """`function(position, picture)` for each picture in order, decoded on threads a little ahead.
 
         At a broken picture the results stop. The rest are still checked, so that the error can name several.

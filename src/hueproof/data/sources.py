@@ -128,7 +128,7 @@ class Fetched(Source):
     stored: Mapping[int, Stored]
 
     @classmethod
-    def of(cls, whole: Source, indices: np.ndarray) -> "Fetched":
+    def of(cls, whole: Source, indices: np.ndarray) -> Fetched:
         return cls(whole, dict(zip(indices.tolist(), whole.read(indices), strict=True)))
 
     def __len__(self) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +13,9 @@ from hueproof.data.pictures import LeftOut, Pictures, as_several
 from hueproof.data.sources import Files
 from hueproof.errors import InputError, some, unknown
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True, eq=False)
-class Splits(Generic[T]):
+class Splits[T]:
     """A data set's splits, and an account of how it was read."""
 
     name: str
@@ -62,7 +60,7 @@ class Data(Splits[Pictures]):
     """Splits of pictures, which share one list of classes."""
 
     @classmethod
-    def of(cls, name: str, splits: Mapping[str, Pictures], left_out: LeftOut | None = None) -> "Data":
+    def of(cls, name: str, splits: Mapping[str, Pictures], left_out: LeftOut | None = None) -> Data:
         """Match the splits' classes by name."""
         lists = [pictures.classes for pictures in splits.values() if pictures.is_labelled]
         longest = max(lists, key=len, default=())
@@ -86,7 +84,7 @@ class Data(Splits[Pictures]):
     def classes(self) -> tuple[str, ...]:
         return max((pictures.classes for pictures in self.splits.values()), key=len)
 
-    def changed(self, change: Callable[[Pictures], Pictures]) -> "Data":
+    def changed(self, change: Callable[[Pictures], Pictures]) -> Data:
         """The same data set, with each split passed through `change`."""
         splits: Mapping[str, Any] = {name: change(pictures) for name, pictures in self.splits.items()}
         return replace(self, splits=splits)

@@ -4,20 +4,18 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
 from hueproof.errors import InputError
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 _CHUNK = 16  # pictures that a thread decodes at a time
 _MOST_NAMED = 20  # broken pictures
 
 
-def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int) -> Iterator[Result]:
+def map_ahead[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int
+) -> Iterator[Result]:
     """The results in order. While one is in use, the threads work on the next `ahead`."""
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[Result]] = deque()
@@ -32,7 +30,9 @@ def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], threads
         pool.shutdown(cancel_futures=True)
 
 
-def map_on_threads(function: Callable[[Item], Result], items: Iterator[Item], count: int) -> Iterator[Result]:
+def map_on_threads[Item, Result](
+    function: Callable[[Item], Result], items: Iterator[Item], count: int
+) -> Iterator[Result]:
     """The results for `count` items, on as many threads as PyTorch uses.
 
     At the first `InputError` the results stop. The other items are still tried, so that one error can name several.

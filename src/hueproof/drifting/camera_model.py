@@ -60,7 +60,7 @@ class _ToneCurve:
     shoulder: float
 
     @classmethod
-    def of(cls, gamma: float, shoulder: float) -> "_ToneCurve":
+    def of(cls, gamma: float, shoulder: float) -> _ToneCurve:
         return cls(_USUAL_GAMMA * np.exp(_GAMMA_DEVIATION * gamma), _USUAL_SHOULDER + _SHOULDER_DEVIATION * shoulder)
 
     def to_light(self, values: np.ndarray) -> np.ndarray:

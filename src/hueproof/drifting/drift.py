@@ -83,7 +83,7 @@ class Drift(ColorAction):
             images, amount
         )
 
-    def with_each_map(self) -> dict[str, "Drift"]:
+    def with_each_map(self) -> dict[str, Drift]:
         """The same drift with each kind of colour map, its own first. Empty if the colours have not changed."""
         if self.map_kind is None:
             return {}

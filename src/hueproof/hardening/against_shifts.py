@@ -33,7 +33,7 @@ class _Entry:
     model: Model
     merits: np.ndarray  # of each picture
 
-    def is_worse_than(self, other: "_Entry") -> bool:
+    def is_worse_than(self, other: _Entry) -> bool:
         return is_clearly_worse(self.merits, other.merits)
 
 

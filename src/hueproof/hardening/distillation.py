@@ -61,7 +61,7 @@ def _choose_layers(network: nn.Module, example: Tensor) -> tuple[EarlyLayers | N
         try:
             with torch.no_grad():
                 early_features(network, layers, example, _cropper(np.random.default_rng(0)))
-        except (RuntimeError, ValueError, AssertionError):
+        except RuntimeError, ValueError, AssertionError:
             pass
         else:
             return layers, True

@@ -37,7 +37,7 @@ class Plan:
         orbit: int | None,
         finetune: int,
         seed: int,
-    ) -> "Plan":
+    ) -> Plan:
         if method not in get_args(Method):
             raise unknown("method", method, get_args(Method))
         if finetune < 0 or seed < 0:

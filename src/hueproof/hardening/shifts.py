@@ -71,7 +71,7 @@ class NamedShifts:
     parts: tuple[ShiftFamily | Jitter, ...]
 
     @classmethod
-    def of(cls, names: Sequence[str], ranges: Ranges | None = None) -> "NamedShifts":
+    def of(cls, names: Sequence[str], ranges: Ranges | None = None) -> NamedShifts:
         given = parse_ranges(ranges)
         families = [FAMILIES[name] for name in names if name in FAMILIES]
         known = CAMERA.ranges | {
@@ -86,13 +86,13 @@ class NamedShifts:
         ]
         return cls((*parts, Jitter(bounds)))
 
-    def always(self) -> "NamedShifts":
+    def always(self) -> NamedShifts:
         """The same, but never leaving a picture as it is."""
         return NamedShifts(
             tuple(replace(part, p=1.0) if isinstance(part, ShiftFamily) else part for part in self.parts)
         )
 
-    def often_dark(self) -> "NamedShifts":
+    def often_dark(self) -> NamedShifts:
         """The same with more dark frames, and darker ones. Their noise is what a balance leaves for distillation."""
 
         def darker(part: ShiftFamily | Jitter) -> ShiftFamily | Jitter:

@@ -26,7 +26,7 @@ class Comparison:
     gain_interval: Interval
 
     @classmethod
-    def of(cls, title: str, before: Marks, after: Marks) -> "Comparison":
+    def of(cls, title: str, before: Marks, after: Marks) -> Comparison:
         low, high = after.drop_interval(before)
         metric = f"balanced {before.task.metric}" if before.is_balanced else before.task.metric
         return cls(title, metric, len(after), before.score, after.score, (-high, -low))

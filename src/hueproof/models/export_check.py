@@ -39,7 +39,7 @@ class Trials:
 
     @classmethod
     @torch.no_grad()
-    def of(cls, model: Model, batch: int | None) -> "Trials":
+    def of(cls, model: Model, batch: int | None) -> Trials:
         """`batch` is the batch size, if the file's will be fixed."""
         sizes = list(_EVEN_SIZES)
         if model.framing is not None:

@@ -113,7 +113,7 @@ class Model(nn.Module):
         self.load_options: Mapping[str, Any] = {}
         self.report: Any = None
 
-    def replace(self, **changes: Any) -> "Model":
+    def replace(self, **changes: Any) -> Model:
         """Another model with some fields changed. It shares the rest with this one."""
         return make_model(**{name: getattr(self, name) for name in self._FIELDS} | changes)
 
@@ -140,7 +140,7 @@ class Model(nn.Module):
         """Whether `named_after` can make a classifier of it."""
         return getattr(self.network, "zero_shot", None) is not None and not self.is_hardened
 
-    def framing_for(self, pictures: "Pictures") -> Framing | None:
+    def framing_for(self, pictures: Pictures) -> Framing | None:
         """How to frame pictures as they are read, so that the outputs are those of calling the model on them.
 
         None means that they must stay whole. Only a classifier that states no size gets one from the pictures.
@@ -151,7 +151,7 @@ class Model(nn.Module):
             return pictures.natural_framing()
         return self.framing
 
-    def sized_for(self, pictures: "Pictures") -> "Model":
+    def sized_for(self, pictures: Pictures) -> Model:
         """This model with the size that `framing_for` gives it as its own, so that a hardened copy keeps that size."""
         default = self.framing_for(pictures)
         if self.framing is not None or default is None:
@@ -161,7 +161,7 @@ class Model(nn.Module):
             return self  # they are fed whole as it is, and the model should go on taking other sizes
         return self.replace(framing=default)
 
-    def named_after(self, pictures: "Pictures") -> "Model":
+    def named_after(self, pictures: Pictures) -> Model:
         """A model that reads text and was given no classes, such as CLIP, as a classifier of these pictures' classes.
 
         Any other model, and any model with unlabelled pictures, stays as it is.

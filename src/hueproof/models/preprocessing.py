@@ -35,7 +35,7 @@ class PixelFormat(Record):
     channels: Channels = "rgb"
 
     @classmethod
-    def of(cls, mean: Sequence[float], std: Sequence[float], channels: Channels = "rgb") -> "PixelFormat":
+    def of(cls, mean: Sequence[float], std: Sequence[float], channels: Channels = "rgb") -> PixelFormat:
         """From one number or three for each of `mean` and `std`."""
         mean, std = (tuple(values) * (3 if len(values) == 1 else 1) for values in (mean, std))
         return cls.model_validate({"mean": mean, "std": std, "channels": channels})

@@ -118,7 +118,7 @@ class ColorReader:
     @classmethod
     def of(
         cls, model: ColorModel | PathLike | None, palette: Palette | PaletteLike | None, method: Method | None
-    ) -> "ColorReader":
+    ) -> ColorReader:
         if model is not None and (palette is not None or method is not None):
             raise InputError("a trained model has its own palette and method; leave them out")
         if method not in (None, *get_args(Method)):

@@ -5,7 +5,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -14,8 +14,6 @@ from hueproof.data import Pictures, clean_name
 from hueproof.data.pictures import in_batches
 from hueproof.errors import InputError
 from hueproof.framing import Framing
-
-T = TypeVar("T")
 
 
 class Box(NamedTuple):
@@ -78,7 +76,7 @@ class Objects:
     inside: Sequence[Sequence[Object]]
 
     @classmethod
-    def whole(cls, pictures: Pictures) -> "Objects":
+    def whole(cls, pictures: Pictures) -> Objects:
         """Each picture as one object, whose colours its labels name."""
         if pictures.labels is None:
             return cls(pictures, [[Object()]] * len(pictures))
@@ -90,7 +88,7 @@ class Objects:
         return cls(pictures, inside)
 
     @classmethod
-    def where_found(cls, pictures: Pictures, inside: Sequence[Sequence[Object]]) -> "Objects":
+    def where_found(cls, pictures: Pictures, inside: Sequence[Sequence[Object]]) -> Objects:
         """Without the pictures that hold no object."""
         occupied = np.flatnonzero([len(objects) for objects in inside])
         return cls(pictures.take(occupied), [inside[position] for position in occupied.tolist()])
@@ -117,7 +115,7 @@ class Objects:
             raise InputError(f"{next(each.where for each in self if not each.names)}: the colour has no name")
         return names if any(names) else None
 
-    def of_pictures(self, some: Pictures) -> "Objects":
+    def of_pictures(self, some: Pictures) -> Objects:
         """The objects in a sample of the pictures."""
         by_index = dict(zip(self.pictures.indices.tolist(), self.inside, strict=True))
         return Objects(some, [by_index[index] for index in some.indices.tolist()])
@@ -127,7 +125,7 @@ class Objects:
         """How many objects come before each picture's."""
         return np.cumsum([0, *map(len, self.inside)])
 
-    def take(self, positions: np.ndarray | slice) -> "Objects":
+    def take(self, positions: np.ndarray | slice) -> Objects:
         """Some of the objects, in their original order."""
         chosen = np.arange(self._starts[-1])[positions] if isinstance(positions, slice) else np.sort(positions)
         homes = np.searchsorted(self._starts, chosen, "right") - 1
@@ -136,7 +134,7 @@ class Objects:
             inside[home].append(self.inside[home][position - self._starts[home]])
         return Objects(self.pictures.take(np.unique(homes)), list(inside.values()))
 
-    def map(self, function: Callable[[Object, Image.Image], T], at_least: int | None = None) -> Iterator[T]:
+    def map[T](self, function: Callable[[Object, Image.Image], T], at_least: int | None = None) -> Iterator[T]:
         """`function(object, its whole picture)` for each object in order. Each picture is decoded once."""
         has_boxes = any(each.box or each.color_boxes for each in self)  # which count the pixels of the full size
         results = self.pictures.map(

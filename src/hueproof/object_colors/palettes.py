@@ -45,7 +45,7 @@ class Palette:
     kind: Kind = "named"
 
     @classmethod
-    def of_centres(cls, names: Sequence[str], centres: Tensor, kind: Kind = "named") -> "Palette":
+    def of_centres(cls, names: Sequence[str], centres: Tensor, kind: Kind = "named") -> Palette:
         """A palette with one shade for each name."""
         return cls(tuple(names), centres, torch.arange(len(names)), kind)
 

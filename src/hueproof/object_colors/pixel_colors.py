@@ -84,7 +84,7 @@ class Samples:
     weights: Tensor
 
     @classmethod
-    def of(cls, images: Tensor) -> "Samples":
+    def of(cls, images: Tensor) -> Samples:
         """From sRGB crops (B, 3, H, W). The middle counts most, and what matches the corners may be background."""
         lab = rgb_to_lab(F.interpolate(images, (_SIDE, _SIDE), mode="bilinear").clamp(0, 1)).flatten(2).mT
         down, across = places(_SIDE)

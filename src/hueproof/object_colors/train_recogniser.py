@@ -68,7 +68,7 @@ class _Targets:
     by_name: bool
 
     @classmethod
-    def of(cls, splits: dict[str, Objects], palette: Palette | None) -> "_Targets":
+    def of(cls, splits: dict[str, Objects], palette: Palette | None) -> _Targets:
         names = splits["train"].names()
         if palette is not None and (names is None or not palette.has_words):
             truths = {split: truth.by_color_boxes(part, palette) for split, part in splits.items()}

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -11,8 +10,6 @@ from hueproof.errors import InputError, some
 from hueproof.object_colors.color_boxes import box_colors, with_color_boxes
 from hueproof.object_colors.objects import Objects
 from hueproof.object_colors.palettes import Palette
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -24,7 +21,7 @@ class Truth:
     derived: int = 0  # objects whose colour box nobody drew
 
 
-def _padded(rows: Sequence[list[T]]) -> Tensor:
+def _padded[T](rows: Sequence[list[T]]) -> Tensor:
     most = max(map(len, rows))
     return torch.tensor([row + row[:1] * (most - len(row)) for row in rows])
 

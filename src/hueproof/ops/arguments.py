@@ -46,12 +46,12 @@ class GroupTables:
     synthesise: Tensor  # (G, F)
 
     @classmethod
-    def of(cls, orders: Sequence[int], like: Tensor) -> "GroupTables":
+    def of(cls, orders: Sequence[int], like: Tensor) -> GroupTables:
         """For a product of cycles of these orders, with the device and dtype of `like`."""
         matrices = (torch.from_numpy(matrix).to(like.dtype).to(like.device) for matrix in fourier_basis(orders))
         return cls(tuple(orders), torch.from_numpy(differences(orders)).to(like.device), *matrices)
 
-    def to(self, like: Tensor) -> "GroupTables":
+    def to(self, like: Tensor) -> GroupTables:
         if self.analyse.device == like.device and self.analyse.dtype == like.dtype:
             return self
         matrices = (matrix.to(like) for matrix in (self.analyse, self.analyse_weights, self.synthesise))

@@ -5,15 +5,12 @@ import importlib.util
 import os
 import warnings
 from collections.abc import Callable, Iterable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numba
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 _CPU = torch.device("cpu")
 _OLDEST_GPU = (8, 0)  # the compute capability from which Triton is supported
@@ -99,7 +96,7 @@ def needs_gradient(*tensors: Tensor | None) -> bool:
     return torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors)
 
 
-def dispatch(
+def dispatch[**Arguments, Result](
     reference: Callable[Arguments, Result],
     cpu: Callable[Arguments, Any] | None = None,
     gpu: Callable[Arguments, Any] | None = None,

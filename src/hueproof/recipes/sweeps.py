@@ -121,7 +121,7 @@ class Comparison:
         lines = {name: (sweep.amounts, sweep.scores) for name, sweep in self.sweeps.items()}
         return Chart("Test accuracy", across=across, up="Accuracy", lines=lines)
 
-    def result(self, *claims: Claim, beside: "Comparison | None" = None, remark: str = "") -> Reproduction:
+    def result(self, *claims: Claim, beside: Comparison | None = None, remark: str = "") -> Reproduction:
         parts = [self] if beside is None else [self, beside]
         return Reproduction(
             protocol=f"{protocol(self.bench)} {remark}".strip(),

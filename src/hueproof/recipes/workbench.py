@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from hueproof import processes
 from hueproof.auditing import AuditResult, audit
@@ -16,8 +16,6 @@ from hueproof.errors import InputError
 from hueproof.recipes.catalogue import Scale
 from hueproof.training import Run
 from hueproof.workflows.training import train
-
-T = TypeVar("T")
 
 _SMOKE_PICTURES = 12
 _SMOKE_STEPS = 3
@@ -40,7 +38,7 @@ class Workbench:
     root: Path | None = None
     _kept: dict[Any, Any] = field(default_factory=dict)
 
-    def pick(self, *, quick: T, paper: T, thorough: T | None = None) -> T:
+    def pick[T](self, *, quick: T, paper: T, thorough: T | None = None) -> T:
         """A thorough trial has the quick one's value unless it is given its own."""
         if self.scale == "paper":
             return paper
@@ -50,7 +48,7 @@ class Workbench:
     def fastest_precision(self) -> str:
         return "bfloat16" if processes.has_fast_bfloat16(processes.start()) else "float32"
 
-    def once(self, key: Any, make: Callable[[], T]) -> T:
+    def once[T](self, key: Any, make: Callable[[], T]) -> T:
         """What `make` gave the first time that it was asked for under this key."""
         if key not in self._kept:
             self._kept[key] = make()

@@ -21,7 +21,7 @@ class Detections:
     labels: np.ndarray
     scores: np.ndarray
 
-    def take(self, chosen: np.ndarray) -> "Detections":
+    def take(self, chosen: np.ndarray) -> Detections:
         return Detections(self.corners[chosen], self.labels[chosen], self.scores[chosen])
 
 

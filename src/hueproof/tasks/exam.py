@@ -64,9 +64,7 @@ class Exam:
     model_seconds: float = 0.0
 
     @classmethod
-    def of(
-        cls, model: Model, pictures: Pictures, *, class_map: ClassMap | None = None, restrict: bool = False
-    ) -> "Exam":
+    def of(cls, model: Model, pictures: Pictures, *, class_map: ClassMap | None = None, restrict: bool = False) -> Exam:
         """Find the task and match the classes. Pictures of classes that `class_map` leaves out are dropped."""
         framing = model.framing_for(pictures)
         with running(model) as device:
@@ -79,15 +77,15 @@ class Exam:
         scores = _trial_scores(model, trial, framing, candidates)
         return exams[int(np.argmax(scores))]
 
-    def on(self, pictures: Pictures) -> "Exam":
+    def on(self, pictures: Pictures) -> Exam:
         """The same model and matching on other pictures with the same classes, such as a sample."""
         return Exam(self.model, pictures, self.framing, self.setup)
 
-    def of_model(self, model: Model) -> "Exam":
+    def of_model(self, model: Model) -> Exam:
         """The same pictures and matching for another model with the same outputs, such as a hardened one."""
         return Exam(model, self.pictures, model.framing_for(self.pictures), self.setup)
 
-    def with_other_labels(self, pictures: Pictures) -> "Exam | None":
+    def with_other_labels(self, pictures: Pictures) -> Exam | None:
         """The same model on another data set, or None if its labels cannot be scored as this exam's are."""
         if not self.task.labelled or self.setup.classes_present(pictures) is None:
             return None
@@ -97,7 +95,7 @@ class Exam:
             exam = Exam.of(self.model, pictures)
         return exam if exam.task.metric == self.task.metric else None
 
-    def without_labels(self) -> "Exam":
+    def without_labels(self) -> Exam:
         """The same exam, marked by agreement with the unshifted answers."""
         return Exam.of(self.model, self.pictures.without_labels())
 

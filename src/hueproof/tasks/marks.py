@@ -22,7 +22,7 @@ class Marks:
     is_balanced: bool = False
 
     @classmethod
-    def join(cls, parts: Sequence["Marks"]) -> "Marks":
+    def join(cls, parts: Sequence[Marks]) -> Marks:
         """The parts' pictures, one after another. They may be under different conditions."""
         return replace(parts[0], table=Table.join([part.table for part in parts]))
 
@@ -36,10 +36,10 @@ class Marks:
     def positions(self) -> np.ndarray:
         return self.table["position"]
 
-    def take(self, rows: np.ndarray | slice) -> "Marks":
+    def take(self, rows: np.ndarray | slice) -> Marks:
         return replace(self, table=self.table.take(rows))
 
-    def at(self, positions: np.ndarray) -> "Marks":
+    def at(self, positions: np.ndarray) -> Marks:
         """The marks of the pictures at these positions of the exam, in this order."""
         order = np.argsort(self.positions)
         rows = order[np.searchsorted(self.positions, positions, sorter=order).clip(max=len(self) - 1)]
@@ -47,7 +47,7 @@ class Marks:
             raise ValueError("some of these pictures were not marked")
         return self.take(rows)
 
-    def balanced(self) -> "Marks | None":
+    def balanced(self) -> Marks | None:
         """The same marks with every class counting alike, or None if they do so already."""
         return None if self.task.balancing_weights(self.table) is None else replace(self, is_balanced=True)
 
@@ -63,11 +63,11 @@ class Marks:
     def interval(self, level: float = 0.95) -> Interval:
         return self.task.interval(self.table, self._weights, level)
 
-    def drop_from(self, before: "Marks") -> float:
+    def drop_from(self, before: Marks) -> float:
         """How far the score has fallen from `before`, on the pictures that were marked here."""
         return replace(before.at(self.positions), is_balanced=self.is_balanced).score - self.score
 
-    def drop_interval(self, before: "Marks", level: float = 0.95) -> Interval:
+    def drop_interval(self, before: Marks, level: float = 0.95) -> Interval:
         """A paired interval for `drop_from`."""
         return self.task.drop_interval(before.at(self.positions).table, self.table, self._weights, level)
 

@@ -27,7 +27,7 @@ class PackedMask:
     content: bytes
 
     @classmethod
-    def of(cls, classes: np.ndarray) -> "PackedMask":
+    def of(cls, classes: np.ndarray) -> PackedMask:
         return cls(classes.shape, zlib.compress(classes.astype(np.int16).tobytes(), level=1))
 
     def unpack(self) -> np.ndarray:

@@ -10,13 +10,13 @@ class Table(dict[str, np.ndarray]):
     """Named arrays with one row for each picture."""
 
     @classmethod
-    def join(cls, parts: Sequence["Table"]) -> "Table":
+    def join(cls, parts: Sequence[Table]) -> Table:
         return cls({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
-    def take(self, rows: np.ndarray | slice) -> "Table":
+    def take(self, rows: np.ndarray | slice) -> Table:
         return Table({name: column[rows] for name, column in self.items()})
 
-    def row(self, row: int) -> "Table":
+    def row(self, row: int) -> Table:
         return self.take(slice(row, row + 1))
 
 

@@ -25,7 +25,7 @@ class ClassCounts:
     others: np.ndarray | None = None  # with several labels for a picture, how many pictures lack each
 
     @classmethod
-    def of(cls, pictures: Decoded, classes: int) -> "ClassCounts":
+    def of(cls, pictures: Decoded, classes: int) -> ClassCounts:
         if pictures.mask_counts is not None:
             if not pictures.mask_counts[:classes].any():
                 raise InputError(f"every pixel of the training masks is {UNLABELLED}, which means unlabelled")

@@ -80,7 +80,7 @@ class Run:
         return {"format": FORMAT, **fields, ACCURACY: self.accuracy}
 
     @classmethod
-    def open(cls, path: PathLike) -> "Run":
+    def open(cls, path: PathLike) -> Run:
         """Read the record in a run's folder."""
         folder = Path(path).expanduser()
         if not folder.is_dir():

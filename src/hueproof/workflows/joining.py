@@ -2,14 +2,9 @@
 
 import functools
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
-
-P = ParamSpec("P")
-A = TypeVar("A")
-B = TypeVar("B")
 
 
-def then(work: Callable[P, A], finish: Callable[[A], B]) -> Callable[P, B]:
+def then[**P, A, B](work: Callable[P, A], finish: Callable[[A], B]) -> Callable[P, B]:
     """`finish(work(...))`, with the arguments and the documentation of `work`."""
 
     @functools.wraps(work)

@@ -50,7 +50,7 @@ class BoxList:
 def numbers_in(where: str, values: Any, count: int | None = 4) -> list[float]:
     try:
         numbers = [float(value) for value in values] if isinstance(values, list | tuple) else []
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         numbers = []
     if not numbers or len(numbers) != (count or len(numbers)) or not math.isfinite(sum(numbers)):
         amount = "four numbers" if count == 4 else "numbers"

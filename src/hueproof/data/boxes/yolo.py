@@ -67,7 +67,7 @@ class YoloReader:
     has_keypoints: bool = False
 
     @classmethod
-    def with_names_from(cls, class_list: Path | None, reader: Reader) -> "YoloReader":
+    def with_names_from(cls, class_list: Path | None, reader: Reader) -> YoloReader:
         is_yaml = class_list is not None and class_list.suffix.lower() in (".yaml", ".yml")
         settings = read_yaml(class_list) if class_list and is_yaml else {}
         return cls(reader, reader.class_list(class_list), isinstance(settings, dict) and "kpt_shape" in settings)

@@ -65,7 +65,7 @@ class Session:
             raise InputError(f"{path} must read one channel or three, but its input is shaped {inputs[0].shape}")
         self.is_grey = channels == 1
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Session":
+    def __deepcopy__(self, memo: dict[int, Any]) -> Session:
         return self  # it never changes, and ONNX Runtime's sessions cannot be copied
 
     def call(self, given: Tensor, outputs: Sequence[str]) -> list[Tensor]:

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import sys
+from annotationlib import Format
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
@@ -158,7 +159,7 @@ def import_callable(spec: str) -> Callable[[Tensor], Any]:
 
 def _needs_no_arguments(function: Callable[..., Any]) -> bool:
     try:
-        inspect.signature(function).bind()
+        inspect.signature(function, annotation_format=Format.FORWARDREF).bind()
     except TypeError:
         return False
     return True

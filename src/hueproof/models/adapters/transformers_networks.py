@@ -1,6 +1,7 @@
 """A network for each family of Hugging Face's vision models."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -39,7 +40,8 @@ class TransformersNetwork(Adapter):
 
     def inputs(self, images: Tensor, function: Callable[..., Any]) -> dict[str, Tensor]:
         """The keyword arguments for `function`, which is the model or a part of it."""
-        accepted = inspect.signature(getattr(function, "forward", function)).parameters
+        forward = getattr(function, "forward", function)
+        accepted = inspect.signature(forward, annotation_format=Format.FORWARDREF).parameters
         if self.wants_processor(images):
             pixels = images.detach().clamp(0, 1).mul(255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
             made = dict(self.processor(images=[Image.fromarray(each) for each in pixels], return_tensors="pt"))
@@ -74,7 +76,7 @@ class TransformersNetwork(Adapter):
 class Embedder(TransformersNetwork):
     """`zero_shot` makes a classifier for given class names, if the model reads text."""
 
-    zero_shot: "Callable[[Sequence[str]], Model] | None" = None
+    zero_shot: Callable[[Sequence[str]], Model] | None = None
 
     def forward(self, images: Tensor) -> Tensor:
         return self.pooled(self.model, images)

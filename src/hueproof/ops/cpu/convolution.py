@@ -77,7 +77,7 @@ class _Convolution(NamedTuple):
     is_winograd: bool
 
     @classmethod
-    def of(cls, filters: GroupFilters, window: Window, method: Method) -> "_Convolution":
+    def of(cls, filters: GroupFilters, window: Window, method: Method) -> _Convolution:
         spatial = filters.spatial_weight
         mixes = _mixes(filters.tables.orders)
         weights = Weights(
@@ -179,7 +179,7 @@ def _describe(features: Tensor) -> Features:
         features = with_channels_last(features)
     _, channels, order, height, width = shape = features.shape
     picture_step, _, element_step, row_step, pixel_step = steps = features.stride()
-    extent = 1 + sum(map(operator.mul, shape, steps)) - sum(steps)  # from the first value to the last
+    extent = 1 + sum(map(operator.mul, shape, steps, strict=True)) - sum(steps)  # from the first value to the last
     values = flat(features.detach().as_strided((extent,), (1,)))
     return Features(values, order, height, width, channels, picture_step, element_step, row_step, pixel_step)
 
