@@ -35,6 +35,12 @@ def test_a_function_or_a_factory_by_name(tmp_path, monkeypatch, photos):
         hueproof.load("my_scores:other")
 
 
+def test_a_function_whose_types_are_imported_only_for_checkers(tmp_path, monkeypatch, photos):
+    (tmp_path / "typed_scores.py").write_text("def scores(images: Tensor) -> Tensor:\n    return images.mean((2, 3))\n")
+    monkeypatch.chdir(tmp_path)
+    torch.testing.assert_close(hueproof.load("typed_scores:scores")(photos), channel_means(photos))
+
+
 def test_normalisation_follows_the_order_of_the_models_channels(photos):
     model = hueproof.load(channel_means, mean=[0.1, 0.2, 0.3], std=[2], channels="bgr")
     torch.testing.assert_close(model(photos), (channel_means(photos).flip(1) - torch.tensor([0.1, 0.2, 0.3])) / 2)

@@ -13,6 +13,7 @@ from hueproof.recipes.reproduce import reproduce_each
 from hueproof.recipes.seeds import judged, over_seeds
 from hueproof.recipes.workbench import Workbench
 from hueproof.reporting.reproduction import Chart, Claim, Reproduction, Table
+from hueproof.training import Run
 
 
 @pytest.fixture(autouse=True)
@@ -131,6 +132,6 @@ def test_each_seed_has_its_own_runs(camelyon, tmp_path):
     result = hueproof.reproduce("camelyon17", "smoke", tmp_path, seed=4, seeds=2, data=camelyon.parent)
     check(result)
     assert all(len(claim.leads) == 2 and claim.noise is not None for claim in result.claims)
-    assert {hueproof.Run.open(path.parent).settings.seed for path in tmp_path.rglob("model.safetensors")} == {4, 5}
+    assert {Run.open(path.parent).settings.seed for path in tmp_path.rglob("model.safetensors")} == {4, 5}
     with pytest.raises(hueproof.InputError, match="seeds must be at least 1"):
         hueproof.reproduce("camelyon17", "smoke", tmp_path, seeds=0)

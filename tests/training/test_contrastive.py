@@ -49,7 +49,7 @@ def test_probes_equal_scikit_learn():
         knn_predict(queries, keys, labels[:200], 7).tolist() == theirs.fit(keys, labels[:200]).predict(queries).tolist()
     )
     scaled = (features - features.mean(0)) / features.std(0)
-    expected = LogisticRegression(C=1 / (300 * 1e-3), tol=1e-8).fit(scaled, labels).predict_proba(scaled)
+    expected = LogisticRegression(alpha=300 * 1e-3, tol=1e-8).fit(scaled, labels).predict_proba(scaled)
     torch.testing.assert_close(
         fit_linear(features, labels, 3)(features).softmax(1), torch.tensor(expected).float(), atol=5e-3, rtol=0
     )

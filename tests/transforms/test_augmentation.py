@@ -170,12 +170,20 @@ def test_workers_and_epochs_draw_differently_and_repeatably(transform, array, mo
 
     def two_epochs():
         torch.manual_seed(0)
-        loader = DataLoader(Repeated(array / 255, A.Compose([transform], seed=0)), num_workers=2)
+        pictures = Repeated(array / 255, A.Compose([transform], seed=0))
+        loader = DataLoader(pictures, num_workers=2, multiprocessing_context="fork")
         return [float(batch.mean()) for _ in range(2) for batch in loader]
 
     brightnesses = two_epochs()
     assert len(set(brightnesses)) == 8
     assert two_epochs() == brightnesses
+
+
+def test_workers_that_get_a_pickled_transform_draw_differently(array, monkeypatch):
+    monkeypatch.setenv("HUEPROOF_COMPILE", "0")
+    transform = Shift("exposure", (-3, 1), seed=1)
+    loader = DataLoader([array / 255] * 4, batch_size=None, collate_fn=transform, num_workers=2)
+    assert len({float(picture.mean()) for picture in loader}) == 4
 
 
 def test_a_seed_leaves_the_global_generator_alone_and_survives_pickling(picture):

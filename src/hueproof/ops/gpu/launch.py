@@ -36,7 +36,7 @@ def launch(name: str, grid: tuple[int, ...], first: Tensor, *arguments: Any) -> 
         raise CompileError(name)
     try:
         with torch.cuda.device(first.get_device()):
-            _kernel(name)[grid](first, *arguments)
+            _kernel(name)[grid](first, *arguments, enable_fp_fusion=True)
     except Exception as error:  # most often, Triton finds no C compiler
         _failed.add(name)
         raise report_failure(name, error) from error

@@ -86,10 +86,10 @@ def normalise(
     at, inside = _places(tl.program_id(0), count, channels, columns, height)
     values = normalised(read(features + at, inside), mean, tl.rsqrt(variance + eps), weight, bias, columns, channels)
     finish(result, values, residual, at, inside, relu)
-    if running_mean is not None:
-        is_mine = (columns < channels) & (tl.program_id(0) == 0)
-        _move_towards(running_mean + columns, mean, momentum, is_mine)
-        _move_towards(running_var + columns, variance * count / (count - 1), momentum, is_mine)
+    if running_mean is not None:  # noqa: SIM102, since this is settled in compiling and the next in running
+        if tl.program_id(0) == 0:
+            _move_towards(running_mean + columns, mean, momentum, columns < channels)
+            _move_towards(running_var + columns, variance * count / (count - 1), momentum, columns < channels)
 
 
 @triton.jit
