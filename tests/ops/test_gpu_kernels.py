@@ -2,7 +2,10 @@
 
 import copy
 import importlib
+import os
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -86,6 +89,14 @@ def test_a_unit_in_training_and_in_use(launched, group, method, channels, size, 
     for found, expected in zip(*results, strict=True):
         assert_near(found, expected)
     assert len(set(launched)) == 7
+
+
+@pytest.mark.skipif(HAS_GPU, reason="the other tests compile the kernels")
+def test_every_kernel_compiles_for_a_gpu():
+    script = Path(__file__).with_name("compile_for_a_gpu.py")
+    environment = os.environ | {"TRITON_INTERPRET": "0"}
+    names = subprocess.check_output([sys.executable, script], env=environment, text=True).split()
+    assert len(set(names)) == 7
 
 
 def test_gradients_of_gradients():
