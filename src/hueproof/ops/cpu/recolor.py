@@ -154,8 +154,7 @@ def moments(program: PixelProgram, images: Tensor, amounts: Tensor) -> tuple[Ten
     averages = sums / np.maximum(sums[:, :1], 1)
     mean = averages[:, 1:4]
     covariance = averages[:, 4:].reshape(-1, 3, 3) - mean[:, None] * mean[:, :, None]
-    total, mean, covariance = (torch.from_numpy(part.astype(np.float32)) for part in (sums[:, 0], mean, covariance))
-    return total, mean, covariance
+    return torch.from_numpy(sums[:, 0]).float(), torch.from_numpy(mean).float(), torch.from_numpy(covariance).float()
 
 
 @subroutine

@@ -1,15 +1,18 @@
 """What the Triton kernels share. All their arithmetic is in float32, whatever the tensors hold."""
 
+# Triton cannot read the aliases that `type` makes.
+# ruff: noqa: UP040
+
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import triton
 import triton.language as tl
 
-Pointer = tl.tensor  # to a tensor's first value, or None where the tensor is absent
-Number = tl.tensor
-Tile = tl.tensor  # a block of values
+Pointer: TypeAlias = tl.tensor  # to a tensor's first value, or None where the tensor is absent
+Number: TypeAlias = tl.tensor
+Tile: TypeAlias = tl.tensor  # a block of values
 
 
 def kernel(function: Callable[..., None]) -> Any:
