@@ -17,6 +17,7 @@ lint: .venv/.installed-dev
 
 benchmarks: .venv/.installed-dev
 	$(BIN)/pip install --quiet --editable '.[benchmarks]'
+	$(BIN)/pip install --quiet --no-deps torch-staintools  # the kornia that it pins cannot be imported with this PyTorch
 	$(BIN)/python benchmarks/features.py
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/transforms.py
