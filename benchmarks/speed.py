@@ -1,7 +1,7 @@
 """Speed beside the yardsticks and peers, each pair in one run. Use a quiet machine.
 
-python benchmarks/speed.py [resnet] [busy] [memory] [first_run] [orders] [small] [colour] [canonical] [views] [command]
-    [crops] [boundaries]
+python benchmarks/speed.py [resnet] [busy] [memory] [first_run] [orders] [small] [colour] [canonical] [views] [against]
+    [command] [crops] [boundaries]
 """
 
 import contextlib
@@ -255,6 +255,23 @@ def views(board):
     board.add("A ResNet-18 epoch with full hue jitter, 320 × 64 px", "no jitter", *times, 1 / 1.1)
 
 
+def against(board):
+    """Beside plain training with the same crops. A step's time is that of the quickest epoch."""
+    streets = hueproof.load_data(DATA / "camvid/day").splits["train"].sample(24)
+    cells = hueproof.load_data(DATA / "mitoses").whole().sample(96)
+    shared = {"model": "timm:resnet18.a1_in1k", "epochs": 4, "validation_fraction": 0, "score_every": 4}
+    for family, data, settings in (("camera", streets, {}), ("stain", cells, {"crop": 0.6, "size": 128})):
+        with tempfile.TemporaryDirectory() as folder:
+            ours = hueproof.train(data, Path(folder, "ours"), against=family, **shared, **settings)
+            plain = hueproof.train(data, Path(folder, "plain"), augment=ours.settings.augment, **shared, **settings)
+            epochs = (min(np.diff([record["seconds"] for record in run.history])) for run in (ours, plain))
+            board.add(f"--against {family}, an epoch", "plain training", *epochs, 1 / 1.2)
+            for batch in (8, 1):
+                images = noise(batch, ours.settings.size)
+                times = race(*(inference(run.model, images) for run in (ours, plain)), rounds=5)
+                board.add(f"--against {family}, inference of {batch}", "a plain model", *times, 1 / 1.15)
+
+
 def command(board):
     words = [Path(sys.executable).with_name("hueproof"), "--help"]
     board.add("hueproof --help", "half a second", *race(lambda: subprocess.run(words, capture_output=True)), 0.5, 1)
@@ -281,7 +298,8 @@ def boundaries(board):
 
 if __name__ == "__main__":
     layers = resnet, busy, memory, first_run, orders, small
-    parts = {part.__name__: part for part in (*layers, colour, canonical, views, command, crops, boundaries)}
+    others = colour, canonical, views, against, command, crops, boundaries
+    parts = {part.__name__: part for part in (*layers, *others)}
     scoreboard = Scoreboard("Speed")
     for name in sys.argv[1:] or parts:
         parts[name](scoreboard)
