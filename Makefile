@@ -27,7 +27,7 @@ benchmarks: .venv/.installed-dev
 
 gpu: .venv/.installed-dev
 	$(BIN)/python -c "import torch; assert torch.accelerator.is_available(), 'PyTorch sees no GPU'"
-	$(BIN)/pytest tests/test_devices.py tests/ops/test_gpu_kernels.py
+	$(BIN)/pytest tests/test_devices.py
 	$(BIN)/python benchmarks/speed.py resnet small memory canonical
 
 $(BIN)/pip:

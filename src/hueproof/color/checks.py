@@ -25,8 +25,6 @@ def check_images(images: Tensor) -> None:
         raise InputError(f"images must be float sRGB in [0, 1], not {images.dtype}; divide bytes by 255")
     if not is_eager() or images.is_meta or images.numel() == 0:
         return
-    if images.is_cuda and torch.cuda.is_current_stream_capturing():  # a CUDA graph cannot wait for values
-        return
     down, across = (max(1, side // _SAMPLES_PER_SIDE) for side in images.shape[-2:])
     low, high = map(float, torch.aminmax(images.detach()[..., ::down, ::across]))
     if low >= _LOWEST and high <= _HIGHEST:

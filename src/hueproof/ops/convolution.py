@@ -6,15 +6,13 @@ from hueproof.errors import InputError
 from hueproof.ops.arguments import BatchNorm, GroupFilters, Method, Window
 from hueproof.ops.cpu import convolution as cpu
 from hueproof.ops.dispatch import compiling_is_on, dispatch, loops_may_read
-from hueproof.ops.eligibility import takes_convolution
-from hueproof.ops.gpu import convolution as gpu
 from hueproof.ops.normalisation import batch_norm
 from hueproof.ops.reference import convolution as reference
 
 dense_filters = reference.dense_filters
 conv2d = reference.conv2d
 
-_group_conv = dispatch(reference.group_conv, cpu.group_conv, gpu.group_conv)
+_group_conv = dispatch(reference.group_conv, cpu.group_conv)
 
 
 def _one_after_the_other(
@@ -23,7 +21,7 @@ def _one_after_the_other(
     return batch_norm(_group_conv(features, filters, window, method), norm)
 
 
-_group_conv_norm = dispatch(_one_after_the_other, cpu.group_conv_norm, gpu.group_conv_norm)
+_group_conv_norm = dispatch(_one_after_the_other, cpu.group_conv_norm)
 
 
 def convolution_method(features: Tensor, filters: GroupFilters, window: Window, wanted: Method = "auto") -> Method:
@@ -32,7 +30,7 @@ def convolution_method(features: Tensor, filters: GroupFilters, window: Window, 
         return wanted
     if wanted == "winograd" and not window.suits_winograd:
         raise InputError("method='winograd' needs a 3x3 kernel with stride and dilation 1")
-    if loops_may_read(features, filters) and takes_convolution(features, filters, window):
+    if loops_may_read(features, filters) and cpu.takes(features, filters, window):
         return cpu.best_method(features, filters, window) if wanted == "auto" else wanted
     if wanted != "auto" and features.numel() > 0 and compiling_is_on():
         raise InputError(f"method={wanted!r} needs eager float32 weights on a CPU, and groups=1")

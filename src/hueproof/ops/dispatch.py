@@ -1,9 +1,7 @@
-"""The one place that chooses between an operation's PyTorch reference, its CPU loop and its GPU kernels."""
+"""The one place that chooses between an operation's PyTorch reference and its compiled CPU loop."""
 
 import functools
-import importlib.util
 import os
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -12,19 +10,9 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-_CPU = torch.device("cpu")
-_OLDEST_GPU = (8, 0)  # the compute capability from which Triton is supported
-
 
 class CompileError(RuntimeError):
     """A loop cannot be compiled here. The user has been warned, and the reference takes over."""
-
-
-def report_failure(name: str, error: Exception) -> CompileError:
-    cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
-    message = f"the loop {name} could not be compiled, so a slower equal runs in its place ({cause})"
-    warnings.warn(message, RuntimeWarning, stacklevel=3)
-    return CompileError(message)
 
 
 def _probe(owner: object, name: str) -> Callable[..., Any]:
@@ -47,10 +35,10 @@ def is_eager() -> bool:
     return not (torch.compiler.is_compiling() or torch.jit.is_tracing() or _is_transforming())
 
 
-def _is_plain(tensor: Tensor, device: torch.device) -> bool:
+def _is_plain(tensor: Tensor) -> bool:
     return (
         type(tensor) in (Tensor, torch.nn.Parameter)
-        and tensor.device == device
+        and tensor.is_cpu
         and tensor.layout == torch.strided
         and tensor.numel() > 0
         and not tensor.is_neg()
@@ -59,37 +47,19 @@ def _is_plain(tensor: Tensor, device: torch.device) -> bool:
     )
 
 
-def _all_plain(values: Iterable[object], device: torch.device) -> bool:
+def _all_plain(values: Iterable[object]) -> bool:
     for value in values:
         if isinstance(value, Tensor):
-            if not _is_plain(value, device):
+            if not _is_plain(value):
                 return False
-        elif isinstance(value, tuple | list) and not _all_plain(value, device):
+        elif isinstance(value, tuple | list) and not _all_plain(value):
             return False
     return True
 
 
-def _may_go_unseen() -> bool:
-    return is_eager() and not _is_intercepting() and compiling_is_on()
-
-
 def loops_may_read(*values: object) -> bool:
     """Whether a compiled loop may work on the memory of the tensors among `values`, unseen by PyTorch."""
-    return _may_go_unseen() and _all_plain(values, _CPU)
-
-
-@functools.cache
-def _has_triton(device: torch.device) -> bool:
-    return (
-        device.type == "cuda"
-        and torch.version.hip is None
-        and torch.cuda.get_device_capability(device) >= _OLDEST_GPU
-        and importlib.util.find_spec("triton") is not None
-    )
-
-
-def _kernels_may_read(first: Any, *others: object) -> bool:
-    return _may_go_unseen() and _has_triton(first.device) and _all_plain((first, *others), first.device)
+    return is_eager() and not _is_intercepting() and compiling_is_on() and _all_plain(values)
 
 
 def needs_gradient(*tensors: Tensor | None) -> bool:
@@ -97,28 +67,20 @@ def needs_gradient(*tensors: Tensor | None) -> bool:
 
 
 def dispatch[**Arguments, Result](
-    reference: Callable[Arguments, Result],
-    cpu: Callable[Arguments, Any] | None = None,
-    gpu: Callable[Arguments, Any] | None = None,
+    reference: Callable[Arguments, Result], cpu: Callable[Arguments, Any]
 ) -> Callable[Arguments, Result]:
-    """An operation that runs `cpu` or `gpu` where it can, and `reference` everywhere else. All take the same arguments.
+    """An operation that runs `cpu` where it can, and `reference` everywhere else. Both take the same arguments.
 
-    A compiled form sees only ordinary tensors of one device that are not empty. It must check their dtypes and shapes,
-    and whether they need gradients, and return `NotImplemented` for whatever it does not take. So bad input always
-    meets the reference's error. It must change no argument before its loops have started, since they may fail to
-    compile. With `gpu`, the first argument must be a tensor.
+    `cpu` sees only ordinary CPU tensors that are not empty. It must check their dtypes and shapes, and whether they
+    need gradients, and return `NotImplemented` for whatever it does not take. So bad input always meets the
+    reference's error. It must change no argument before its loops have started, since they may fail to compile.
     """
-
-    def compiled_form(*values: object) -> Callable[Arguments, Any] | None:
-        if gpu is not None and _kernels_may_read(*values):
-            return gpu
-        return cpu if loops_may_read(*values) else None
 
     @functools.wraps(reference)
     def operation(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        if form := compiled_form(*arguments, *options.values()):
+        if loops_may_read(*arguments, *options.values()):
             try:
-                result = form(*arguments, **options)
+                result = cpu(*arguments, **options)
             except CompileError:
                 result = NotImplemented
             if result is not NotImplemented:

@@ -2,8 +2,7 @@
 
 from hueproof.ops.cpu import normalisation as cpu
 from hueproof.ops.dispatch import dispatch
-from hueproof.ops.gpu import normalisation as gpu
 from hueproof.ops.reference import normalisation as reference
 
-batch_norm = dispatch(reference.batch_norm, cpu.batch_norm, gpu.batch_norm)
+batch_norm = dispatch(reference.batch_norm, cpu.batch_norm)
 add_and_rectify = reference.add_and_rectify

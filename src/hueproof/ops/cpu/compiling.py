@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import sys
+import warnings
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ import numba
 from numba.core.caching import FunctionCache
 
 from hueproof.ops.cpu.lanes import WIDTH
-from hueproof.ops.dispatch import compiling_is_on, report_failure
+from hueproof.ops.dispatch import CompileError, compiling_is_on
 
 
 @functools.cache
@@ -64,6 +65,13 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
     with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles
         dispatcher._cache = _NamedCache(function)
     return dispatcher
+
+
+def report_failure(name: str, error: Exception) -> CompileError:
+    cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+    message = f"the loop {name} could not be compiled, so a slower equal runs in its place ({cause})"
+    warnings.warn(message, RuntimeWarning, stacklevel=3)
+    return CompileError(message)
 
 
 class compiled:

@@ -22,15 +22,39 @@ from hueproof.ops.cpu.filters import Weights
 from hueproof.ops.cpu.launch import flat
 from hueproof.ops.cpu.memory import allocate, allocate_features, workspace
 from hueproof.ops.cpu.planning import Plan, Problem, Workspace, make_plan, multiplications
-from hueproof.ops.cpu.tensors import memory_of, with_channels_last
+from hueproof.ops.cpu.tensors import FEATURE_DTYPES, gradients_by_autograd, is_vector, memory_of, with_channels_last
 from hueproof.ops.cpu.winograd import TRANSFORMS
 from hueproof.ops.dispatch import dispatch, needs_gradient
-from hueproof.ops.eligibility import result_dtype, result_shape, takes_convolution, takes_norm
 from hueproof.ops.fourier import fourier_basis
 from hueproof.ops.reference import convolution as reference
-from hueproof.ops.reference.gradients import gradients_by_autograd
 
 _WINOGRAD_FROM = 8  # channels, in and out; with fewer, the transforms cost more than they save
+
+
+def _result_dtype(features: Tensor) -> torch.dtype:
+    return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else torch.float32
+
+
+def takes(features: Tensor, filters: GroupFilters, window: Window) -> bool:
+    """Whether every dtype and shape is one that the loops can read."""
+    if features.ndim != 5 or filters.weight.ndim != 4 or filters.groups != 1:
+        return False
+    order, weight_taps, in_channels, out_channels = filters.weight.shape
+    taps = math.prod(window.size)
+    spatial = filters.spatial_weight
+    dtype = _result_dtype(features)
+    return (
+        dtype in FEATURE_DTYPES
+        and features.dtype in (dtype, torch.float32)
+        and features.shape[1:3] == (in_channels, order)
+        and filters.weight.dtype == torch.float32
+        and weight_taps == (taps if spatial is None else 1)
+        and (spatial is None or (spatial.shape == (taps, in_channels, out_channels) and spatial.dtype == torch.float32))
+        and is_vector(filters.bias, out_channels)
+        and math.prod(filters.tables.orders) == order
+        and min(*window.size, *window.stride, *window.dilation, *window.output_size(*features.shape[3:])) > 0
+        and min(window.padding) >= 0
+    )
 
 
 def best_method(features: Tensor, filters: GroupFilters, window: Window) -> Method:
@@ -207,8 +231,13 @@ def _plain_finish(bias: Tensor | None, result: Tensor) -> Finish:
     return Finish(np.ones(channels, np.float32), shift, memory_of(None, result.dtype), np.float32(-math.inf))
 
 
+def _result_shape(features: Tensor, filters: GroupFilters, window: Window) -> tuple[int, ...]:
+    batch, _, order, height, width = features.shape
+    return batch, filters.weight.shape[3], order, *window.output_size(height, width)
+
+
 def _forward(features: Tensor, filters: GroupFilters, window: Window, method: Method) -> Tensor:
-    result = allocate_features(result_shape(features, filters, window), features.dtype)
+    result = allocate_features(_result_shape(features, filters, window), features.dtype)
     _Convolution.of(filters, window, method).write(features, result, _plain_finish(filters.bias, result))
     return result
 
@@ -279,11 +308,11 @@ class _GroupConv(torch.autograd.Function):
 
 
 def group_conv(features: Tensor, filters: GroupFilters, window: Window, method: Method = "auto") -> Tensor:
-    if method in ("dense", "fourier") or not takes_convolution(features, filters, window):
+    if method in ("dense", "fourier") or not takes(features, filters, window):
         return NotImplemented
     if method == "auto" or not window.suits_winograd:
         method = best_method(features, filters, window)
-    features = features.to(result_dtype(features))
+    features = features.to(_result_dtype(features))
     learned = filters.weight, filters.spatial_weight, filters.bias
     if needs_gradient(features, *learned):
         return _GroupConv.apply(features, *learned, filters, window, method)
@@ -295,11 +324,11 @@ def group_conv_norm(features: Tensor, filters: GroupFilters, window: Window, met
     learned = filters.weight, filters.spatial_weight, filters.bias, norm.weight, norm.bias
     if norm.training or needs_gradient(features, norm.residual, *learned):
         return NotImplemented
-    if method in ("dense", "fourier") or not takes_convolution(features, filters, window):
+    if method in ("dense", "fourier") or not takes(features, filters, window):
         return NotImplemented
-    shape = result_shape(features, filters, window)
-    dtype = result_dtype(features)
-    if not takes_norm(shape, dtype, norm, features.device):
+    shape = _result_shape(features, filters, window)
+    dtype = _result_dtype(features)
+    if not normalisation.takes(shape, dtype, norm):
         return NotImplemented
     if method == "auto" or not window.suits_winograd:
         method = best_method(features, filters, window)

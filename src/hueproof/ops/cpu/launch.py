@@ -20,8 +20,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 from torch import Tensor
 
-from hueproof.ops.cpu.compiling import cache_name, jit, renamed
-from hueproof.ops.dispatch import CompileError, report_failure
+from hueproof.ops.cpu.compiling import cache_name, jit, renamed, report_failure
+from hueproof.ops.dispatch import CompileError
 
 _PARALLEL_FROM = 1 << 15  # values; below this, waking threads costs more than it saves
 _FIRST_PROCESS = os.getpid()

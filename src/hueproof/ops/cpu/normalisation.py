@@ -1,6 +1,7 @@
 """Batch norm, a residual and ReLU as compiled passes over rows of channels, with a hand-written backward pass."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +14,8 @@ from hueproof.ops.cpu.lanes import WIDTH, load, padded, store
 from hueproof.ops.cpu.launch import Kernel, inlined, share
 from hueproof.ops.cpu.matrices import AHEAD, prefetch
 from hueproof.ops.cpu.memory import allocate_features
-from hueproof.ops.cpu.tensors import memory_of, with_channels_last
+from hueproof.ops.cpu.tensors import FEATURE_DTYPES, gradients_by_autograd, is_vector, memory_of, with_channels_last
 from hueproof.ops.dispatch import dispatch, needs_gradient
-from hueproof.ops.eligibility import takes_norm
 from hueproof.ops.layout import channels_last
 from hueproof.ops.reference import normalisation as reference
 
@@ -175,6 +175,21 @@ def lowest_value(norm: BatchNorm) -> np.float32:
     return np.float32(0 if norm.relu else -math.inf)
 
 
+def takes(shape: Sequence[int], dtype: torch.dtype, norm: BatchNorm) -> bool:
+    """Whether the loops can apply this norm to features of this shape and dtype."""
+    channels = shape[1]
+    tracks = norm.running_mean is not None
+    return (
+        dtype in FEATURE_DTYPES
+        and all(is_vector(each, channels) for each in (norm.running_mean, norm.running_var, norm.weight, norm.bias))
+        and tracks == (norm.running_var is not None)
+        and (math.prod(shape) > channels if norm.training else tracks)
+        and not any(each is not None and each.requires_grad for each in (norm.running_mean, norm.running_var))
+        and (norm.residual is None or (norm.residual.shape == tuple(shape) and norm.residual.dtype == dtype))
+        and norm.eps > 0
+    )
+
+
 def _forward(features: Tensor, norm: BatchNorm, mean: np.ndarray, variance: np.ndarray) -> Tensor:
     result = allocate_features(features.shape, features.dtype)
     scale, shift = scale_and_shift(norm, mean, variance)
@@ -198,8 +213,15 @@ def _backward_by_autograd(gradient: Tensor, saved: _Saved) -> tuple[Tensor | Non
     norm = saved.norm
     if not norm.training:
         norm = norm._replace(running_mean=torch.from_numpy(saved.mean), running_var=torch.from_numpy(saved.variance))
-    *found, of_residual = reference.gradients(gradient, saved.features, saved.result, norm)
-    return *found, of_residual if saved.residual_needs_gradient else None
+    if saved.result is not None:
+        gradient = gradient.masked_fill(saved.result <= 0, 0)
+        norm = norm._replace(relu=False)
+
+    def normalise(features: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+        return reference.batch_norm(features, norm._replace(weight=weight, bias=bias))
+
+    found = gradients_by_autograd(normalise, (saved.features, norm.weight, norm.bias), gradient)
+    return *found, gradient if saved.residual_needs_gradient else None
 
 
 @np.errstate(all="ignore")
@@ -260,7 +282,7 @@ class _BatchNorm(torch.autograd.Function):
 
 
 def batch_norm(features: Tensor, norm: BatchNorm) -> Tensor:
-    if not takes_norm(features.shape, features.dtype, norm, features.device):
+    if not takes(features.shape, features.dtype, norm):
         return NotImplemented
     features = channels_last(features)
     with np.errstate(all="ignore"):

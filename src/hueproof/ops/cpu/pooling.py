@@ -13,9 +13,8 @@ from hueproof.ops.cpu.lanes import WIDTH, load, spread, store
 from hueproof.ops.cpu.launch import Kernel, flat, share
 from hueproof.ops.cpu.matrices import AHEAD, prefetch
 from hueproof.ops.cpu.memory import allocate, allocate_features
-from hueproof.ops.cpu.tensors import memory_of
+from hueproof.ops.cpu.tensors import FEATURE_DTYPES, memory_of
 from hueproof.ops.dispatch import dispatch, needs_gradient
-from hueproof.ops.eligibility import FEATURE_DTYPES
 
 _MOST_TAPS = 256  # a winner is the number of its tap, in one byte
 
@@ -131,7 +130,7 @@ class _MaxPool(torch.autograd.Function):
 
 
 def max_pool(images: Tensor, window: Window, ceil_mode: bool = False) -> Tensor:
-    if images.ndim != 4 or images.dtype not in FEATURE_DTYPES["cpu"] or ceil_mode or window.dilation != (1, 1):
+    if images.ndim != 4 or images.dtype not in FEATURE_DTYPES or ceil_mode or window.dilation != (1, 1):
         return NotImplemented
     for size, stride, padding in zip(window.size, window.stride, window.padding, strict=True):
         if min(size, stride) < 1 or not 0 <= 2 * padding <= size:

@@ -5,7 +5,6 @@ from torch.nn import functional as F
 
 from hueproof.ops.arguments import BatchNorm
 from hueproof.ops.dispatch import needs_gradient
-from hueproof.ops.reference.gradients import gradients_by_autograd
 
 
 def add_and_rectify(features: Tensor, residual: Tensor | None, relu: bool) -> Tensor:
@@ -31,18 +30,3 @@ def batch_norm(features: Tensor, norm: BatchNorm) -> Tensor:
     else:
         result = normalise(features.flatten(2)).view_as(features)
     return add_and_rectify(result, norm.residual, norm.relu)
-
-
-def gradients(gradient: Tensor, features: Tensor, result: Tensor | None, norm: BatchNorm) -> tuple[Tensor | None, ...]:
-    """Those of the features, the weight, the bias and the residual, from what a compiled forward pass has kept.
-
-    `norm` is without its residual. So where ReLU followed one, `result` says what it let through.
-    """
-    if result is not None:
-        gradient = gradient.masked_fill(result <= 0, 0)
-        norm = norm._replace(relu=False)
-
-    def normalise(features: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
-        return batch_norm(features, norm._replace(weight=weight, bias=bias))
-
-    return *gradients_by_autograd(normalise, (features, norm.weight, norm.bias), gradient), gradient

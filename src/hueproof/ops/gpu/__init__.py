@@ -1,1 +1,0 @@
-"""Triton kernels for NVIDIA GPUs, and the operations that are made of them."""
