@@ -97,12 +97,7 @@ PEERS = {
     "sat5": Contender({"symmetry": "sat5"}),
 }
 CONTENDERS = {
-    "dusk": {
-        "against camera": Contender({"against": "camera"}),
-        **PEERS,
-        "exposure3": Contender({"symmetry": "exposure3:-2..2"}),
-        "white-balance3": Contender({"symmetry": "white-balance3:-100..100"}),
-    },
+    "dusk": {"against camera": Contender({"against": "camera"}), **PEERS},
     "scanners": {
         "against stain": Contender({"against": "stain"}),
         **PEERS,
