@@ -146,5 +146,7 @@ if __name__ == "__main__":
             with contextlib.chdir(Path(root, "large")):
                 write_huge_inputs()
                 for title, command in HUGE.items():
-                    table.add_row(title, *[""] * 4, *run_command(command, next(outputs)))
+                    cells = run_command(command, next(outputs))
+                    table.add_row(title, *[""] * 4, *cells)
+                    print(title, *cells, file=sys.stderr, flush=True)
     Console(width=140).print(table)
